@@ -4,7 +4,7 @@ import asyncio
 import sys
 import time
 import uuid
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from itertools import islice
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ _COORDINATOR_STARTING = (
     errors.GroupLoadInProgressError,
     errors.NotCoordinatorForGroupError,
 )
-_CHUNK = 5000  # answers that are made and sent at a time
+_BACKLOG = 40_000  # answers; sending them takes well under a consumer's session
 _SLOTS = 16_384
 _LONGEST_WAIT = 600  # seconds
 
@@ -161,12 +161,15 @@ class Rig:
         )
 
     async def cost(self, answers):
-        """Of these answers, sent as fast as Kafka takes them."""
+        """Of these answers, taken from a backlog."""
         cost_of, before, answers = self.stopwatch(), self._sent, iter(answers)
-        while chunk := list(islice(answers, _CHUNK)):
-            await self.send(chunk)
-            await self.producer.flush()
-        await self.drain()
+        while backlog := list(islice(answers, _BACKLOG)):
+            # Making and sending answers would slow a consumer that shares the processor, and the
+            # faster a consumer is, the more of its run they would overlap.
+            with self._consumers_paused():
+                await self.send(backlog)
+                await self.producer.flush()
+            await self.drain()
         return cost_of(self._sent - before)
 
     async def rounds(self, title, one_round):
@@ -182,6 +185,17 @@ class Rig:
         await self.drain()
         self.check_applied()
         return costs
+
+    @contextmanager
+    def _consumers_paused(self):
+        processes = [psutil.Process(consumer.pid) for consumer in self.consumers]
+        for process in processes:
+            process.suspend()
+        try:
+            yield
+        finally:
+            for process in processes:
+                process.resume()
 
     def _start_redis(self, shard, clustered):
         args = ["--appendonly", "no"]
