@@ -51,7 +51,7 @@ async def test_lost_races_leave_no_entries_behind(rig):
 
 async def test_an_entry_left_by_a_crash_removes_itself(rig, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("recallq.store.decks.DeckStore.save", fail)
+        patch.setattr("recallq.stream.engine.updater.save", fail)
         with pytest.raises(OutageError):
             await rig.apply(rig.engine("bkt"), sitting())
     await rig.apply(engine := rig.engine("bkt"), sitting())
@@ -101,7 +101,7 @@ async def test_an_edit_reaches_every_learner_though_interrupted(rig, monkeypatch
     await engine.tick()
 
     with monkeypatch.context() as patch:
-        patch.setattr("recallq.store.decks.DeckStore.save", fail)
+        patch.setattr("recallq.stream.engine.updater.save", fail)
         with pytest.raises(OutageError):
             await engine.tick()
     await rig.settle(engine)

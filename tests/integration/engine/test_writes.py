@@ -53,18 +53,16 @@ async def test_the_outcome_accounts_for_every_event(rig):
 
 @pytest.mark.parametrize("applied", [False, True])
 async def test_a_failed_write_can_be_repeated(rig, monkeypatch, applied):
-    engine, run = rig.engine(), rig.connection.run
+    engine, run = rig.engine(), rig.connection.run_columns
     await rig.apply(engine, [answer("a", 0)])
 
-    async def time_out(script, jobs):
-        is_deck = jobs and rig.keys.queue("ana", "s") in jobs[0][0]
-        replies = await run(script, jobs) if applied or not is_deck else None
-        if is_deck:
-            raise OutageError("timed out")
-        return replies
+    async def time_out(*arguments):
+        if applied:
+            await run(*arguments)
+        raise OutageError("timed out")
 
     with monkeypatch.context() as patch:
-        patch.setattr(rig.connection, "run", time_out)
+        patch.setattr(rig.connection, "run_columns", time_out)
         with pytest.raises(OutageError):
             await rig.apply(engine, [answer("a", 1)])
     await rig.apply(engine, [answer("a", 1)])
@@ -152,7 +150,7 @@ async def test_failed_writes_leave_nothing_in_memory(rig, monkeypatch):
         return sum(type(each) is StoredDeck for each in gc.get_objects())
 
     engine = rig.engine()
-    monkeypatch.setattr("recallq.store.decks.DeckStore.save", refuse)
+    monkeypatch.setattr("recallq.stream.engine.updater.save", refuse)
     gc.collect()
     gc.disable()
     try:

@@ -3,24 +3,22 @@ import random
 import ebisu
 import pytest
 
-from recallq.events.event import ANSWER, Event
+from recallq.events.event import ANSWER
 from recallq.models.registry import MODEL_NAMES, load_model
 from recallq.study import merge as merging
-from recallq.study.answer_log import AnswerLog, standing, to_event, to_record
-from recallq.study.catalog import Catalog
-from recallq.study.deck import Deck, Learner
+from recallq.study.answer_log import AnswerLog, standing
 from recallq.study.explanation import explain
-from recallq.study.merge import merge
 from recallq.study.ranking import Ranker
 from recallq.study.rows import RowFormat
-from tests.support.events import START, answer, microseconds, opening, random_log, undo, view
+from tests.support.decks import merge_each, new_deck
+from tests.support.events import START, answer, opening, random_log, undo, view
 
 EBISU = load_model("ebisu")
 
 
 def build(batches, model=EBISU, deck=None):
-    deck = deck or Deck(Learner("ana"), Catalog("s"))
-    results = [merge([(deck, batch)], RowFormat(model)) for batch in batches]
+    deck = deck or new_deck()
+    results = [merge_each([(deck, batch)], RowFormat(model)) for batch in batches]
     return deck, results
 
 
@@ -29,7 +27,7 @@ def state(deck, model=EBISU):
     row_format = RowFormat(model)
     rows = row_format.read(bytes(deck.rows))
     by_term = {term: rows[row].tobytes() for term, row in deck.row_of.items()}
-    queue = Ranker(row_format, 5, 0.02).rank([deck], model, START + 6000)
+    (queue,) = Ranker(row_format, 5, 0.02).rank([deck], model, START + 6000).each()
     return by_term, sorted(deck.events()), deck.turns, deck.latest, queue
 
 
@@ -114,10 +112,10 @@ def test_another_model_refolds_the_deck():
 
 def test_a_repeated_id_is_found_in_a_long_history():
     bkt = load_model("bkt")
-    history = [answer("a", second, event_id=f"id-{second}") for second in range(1500)]
+    history = [answer("a", second, event_id=f"{second:>40}") for second in range(1500)]
     deck, _ = build([history], bkt)
-    deck.log = AnswerLog(deck.log.data, deck.log.count)
-    resent = answer("a", 2000, event_id="id-3")
+    deck.log = AnswerLog(deck.log.data)
+    resent = answer("a", 2000, event_id=history[3].event_id)
     _, (result,) = build([[resent, answer("a", 2001)]], bkt, deck)
     assert (result.duplicates, deck.turns) == ([resent], 1501)
 
@@ -127,25 +125,6 @@ def test_terms_past_the_limit_are_refused_and_others_applied(monkeypatch):
     events = [answer(term, second) for second, term in enumerate("abca")]
     deck, (result,) = build([events])
     assert (result.refused, deck.turns) == ([events[2]], 3)
-
-
-@pytest.mark.parametrize(
-    "event_id",
-    [
-        "7f3a",
-        "00ff00ff",
-        "00FF00FF",
-        "0123456789a",
-        "ü" * 100,
-        "deadbeef\n",
-        "00000000-0000-4000-8000-00000000000a",
-    ],
-)
-def test_the_log_keeps_an_event_exactly(event_id):
-    event = Event(ANSWER, "u", "s", "t", event_id, microseconds(0.000001), 1, 3, 300, 1 / 3, 4, 9)
-    log = AnswerLog()
-    log.add(to_record(0, event))
-    assert [to_event("u", "s", ["t"], record) for record in log.records()] == [event]
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -5,11 +5,9 @@ import pytest
 
 from recallq.events.event import TermSet
 from recallq.models.registry import load_model
-from recallq.study.catalog import Catalog
-from recallq.study.deck import Deck, Learner
-from recallq.study.merge import merge
 from recallq.study.ranking import Ranker
 from recallq.study.rows import RowFormat
+from tests.support.decks import merge_each, new_deck
 from tests.support.events import START, answer, opening, undo, view
 
 TERMS = tuple(f"t{number}" for number in range(1500))
@@ -50,14 +48,14 @@ def test_a_large_deck_ranks_the_same_with_its_shortlist_as_without(name, age, de
     rng, model = random.Random(0), load_model(name)
     row_format = RowFormat(model)
     ranker = Ranker(row_format, 10, 0.02)
-    deck = Deck(Learner("ana"), Catalog("s", SETS[definition]))
+    deck = new_deck(SETS[definition])
     events, seconds, used = history(rng, age), 0, 0
     for _ in range(130):
-        merge([(deck, events)], row_format)
+        merge_each([(deck, events)], row_format)
         before, whole = deck.shortlist, copy.copy(deck)
         whole.shortlist = None
-        (ranking,) = ranker.rank([deck], model, START + seconds, in_use=True)
-        (expected,) = ranker.rank([whole], model, START + seconds)
+        (ranking,) = ranker.rank([deck], model, START + seconds, in_use=True).each()
+        (expected,) = ranker.rank([whole], model, START + seconds).each()
         assert ranking._replace(true_for=0) == expected._replace(true_for=0)
         assert ranking.true_for <= 1.2 * expected.true_for  # the searches differ in their steps
         used += before is not None and deck.shortlist is before

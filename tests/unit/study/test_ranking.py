@@ -4,13 +4,11 @@ import pytest
 
 from recallq.events.event import TermSet
 from recallq.models.registry import MODEL_NAMES, load_model
-from recallq.study.catalog import Catalog
 from recallq.study.crossing import FOREVER, SOONEST
-from recallq.study.deck import Deck, Learner
 from recallq.study.explanation import explain
-from recallq.study.merge import merge
 from recallq.study.ranking import Ranker
 from recallq.study.rows import RowFormat
+from tests.support.decks import merge_each, new_deck
 from tests.support.events import START, answer, opening, random_log, view
 from tests.support.promises import worst_error
 
@@ -19,13 +17,14 @@ EBISU = load_model("ebisu")
 
 
 def deck_of(events, model=EBISU, terms=None, directions=(0,)):
-    deck = Deck(Learner("ana"), Catalog("s", terms and TermSet("s", tuple(terms), directions)))
-    merge([(deck, events)], RowFormat(model))
+    deck = new_deck(terms and TermSet("s", tuple(terms), directions))
+    merge_each([(deck, events)], RowFormat(model))
     return deck
 
 
 def rank(decks, seconds, model=EBISU, size=5):
-    return Ranker(RowFormat(model), size, TOLERANCE).rank(decks, model, START + seconds)
+    ranker = Ranker(RowFormat(model), size, TOLERANCE)
+    return list(ranker.rank(decks, model, START + seconds).each())
 
 
 def error_at(deck, ranking, seconds, model):

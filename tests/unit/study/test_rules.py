@@ -9,12 +9,10 @@ import pytest
 
 from recallq.events.event import DIRECTIONS, MULTIPLE_CHOICE, TermSet
 from recallq.models.registry import MODEL_NAMES, load_model
-from recallq.study.catalog import Catalog
-from recallq.study.deck import Deck, Learner
 from recallq.study.explanation import explain
-from recallq.study.merge import merge
 from recallq.study.ranking import Ranker
 from recallq.study.rows import RowFormat
+from tests.support.decks import merge_each, new_deck
 from tests.support.events import START, answer, opening, undo, view
 
 DAY = 86400
@@ -33,7 +31,7 @@ class Client:
 
     def __init__(self, knows, terms=40, directions=(0,), exam=None, history=(), **content):
         definition = TermSet("s", names(terms), directions) if terms else None
-        self.deck = Deck(Learner("ana"), Catalog("s", definition))
+        self.deck = new_deck(definition)
         self.knows, self.content = knows, content
         self.first_events = [opening(0, exam=exam), *history]
         self.asked, self.sides, self.right, self.rankings = [], [], [], []
@@ -69,10 +67,12 @@ def study(clients, name, times):
     model = load_model(name)
     row_format = RowFormat(model)
     ranker, decks = Ranker(row_format, 10, 1), [client.deck for client in clients]
-    merge([(client.deck, client.first_events) for client in clients], row_format)
+    merge_each([(client.deck, client.first_events) for client in clients], row_format)
     for seconds in times:
-        pairs = zip(clients, ranker.rank(decks, model, START + seconds), strict=True)
-        merge([(each.deck, [each.reply(ranking, seconds)]) for each, ranking in pairs], row_format)
+        pairs = zip(clients, ranker.rank(decks, model, START + seconds).each(), strict=True)
+        merge_each(
+            [(each.deck, [each.reply(ranking, seconds)]) for each, ranking in pairs], row_format
+        )
 
 
 def always(*_):
@@ -241,7 +241,7 @@ def test_terms_that_the_model_overrates_are_still_asked_before_an_exam():
 def ranked(events, terms=40, directions=(0,), name="adaptive", seconds=5000):
     client, model = Client(always, terms, directions, history=events), load_model(name)
     study([client], name, [])
-    (ranking,) = Ranker(RowFormat(model), 10, 1).rank([client.deck], model, START + seconds)
+    (ranking,) = Ranker(RowFormat(model), 10, 1).rank([client.deck], model, START + seconds).each()
     return ranking, explain(client.deck, model, START + seconds)
 
 

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, Self
 
 from recallq.errors import RecallqError
-from recallq.events.event import UNDO
+from recallq.events.event import UNDO, UNDO_PREFIX
 from recallq.events.messages import QuestionType
 from recallq.events.native import encode, encode_set, event_from_fields, set_from_fields
 from recallq.events.times import to_datetime
@@ -207,7 +207,7 @@ class AsyncClient:
         now = time.time_ns() // 1_000_000 * 1000
         event = event_from_fields({"event_id": secrets.token_hex(8)} | given, received=now)
         await (await self._kafka()).send_event(event.user_id, encode(event))
-        listed_as = f"undo:{event.event_id}" if event.kind == UNDO else event.event_id
+        listed_as = UNDO_PREFIX * (event.kind == UNDO) + event.event_id
         return Receipt(event.user_id, event.set_id, event.term_id, listed_as)
 
     async def _redis(self) -> Queues:

@@ -108,7 +108,7 @@ class Inspector:
         for (_, set_id), error in (await self._decks.load(deck_ids, learners)).items():
             raise RecallqError(f"set {set_id!r}: {error}")
         decks = learners[user_id].decks.values()
-        merge([(deck, []) for deck in decks], RowFormat(self.model))  # refolds another model's
+        merge(list(decks), [], [], RowFormat(self.model))  # refolds another model's
         if self._learning:
             await self._learning.grade({deck.catalog: 0 for deck in decks})
         return learners[user_id]

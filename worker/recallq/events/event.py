@@ -12,6 +12,8 @@ FORWARD, REVERSE = range(2)
 QUESTION_TYPES: Final = ("written", "multiple_choice", "true_false", "flashcard")
 WRITTEN, MULTIPLE_CHOICE, TRUE_FALSE, FLASHCARD = range(4)
 
+UNDO_PREFIX: Final = "undo:"  # a status lists an undo by this and the id of its target
+
 MICROSECONDS: Final = 1_000_000  # in a second
 MAX_TERMS_PER_DECK: Final = 100_000
 

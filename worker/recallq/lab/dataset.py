@@ -12,7 +12,7 @@ from recallq.errors import RecallqError
 from recallq.events.event import ANSWER, ERASE, UNDO, VIEW, Event
 from recallq.models.protocol import Answers, Bools, Floats, History, Ints
 from recallq.study.answer_log import fold_order, standing
-from recallq.study.merge import as_answers
+from recallq.study.steps import as_answers
 
 _CHUNK = 2048  # events that fit in the processor's cache
 _SCATTER = 0x5851F42D4C957F2D  # any large odd number

@@ -1,11 +1,12 @@
 """One way to talk to a single Redis or a cluster: few calls, each packed with many jobs."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from hashlib import sha1
 from importlib.resources import files
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import msgpack
 from redis.asyncio import Redis, RedisCluster
@@ -23,20 +24,28 @@ OLDEST_REDIS = 7  # scripts declare flags
 _ATTEMPTS = 20  # of a call that Redis keeps refusing while its slot migrates
 
 # Redis's MessagePack predates the type for bytes, so they must go as strings.
-_pack = msgpack.Packer(use_bin_type=False).pack
+pack_binary = msgpack.Packer(use_bin_type=False).pack
+
+
+class Column(NamedTuple):
+    """Keys or arguments of one kind, job after job."""
+
+    values: Sequence[Any]
+    counts: Any  # per job, as a NumPy array
+
+    def by_job(self) -> list[Sequence[Any]]:
+        values = self.values
+        return [values[start:stop] for start, stop in pairwise([0, *self.counts.cumsum().tolist()])]
 
 
 class Script:
-    """A file in lua/. It gets every job's keys in KEYS, and their arguments, packed, in ARGV[1].
+    """A file in lua/. On a cluster, it gets one more argument.
 
-    If it is `flat`, each job's arguments are a list, and the lists are joined.
-
-    ARGV[2] is set only on a cluster. There a script must not write a key that it has deleted:
-    while the key's slot migrates, Redis refuses any command on a key that is missing.
+    There a script must not write a key that it has deleted: while the key's slot migrates, Redis
+    refuses any command on a key that is missing.
     """
 
-    def __init__(self, name: str, flat: bool = False) -> None:
-        self.flat = flat
+    def __init__(self, name: str) -> None:
         self.source = files("recallq.store").joinpath("lua", f"{name}.lua").read_bytes()
         self.sha = sha1(self.source, usedforsecurity=False).hexdigest()
 
@@ -51,6 +60,7 @@ class Connection:
     async def run(self, script: Script, jobs: Sequence[Job]) -> list[Any]:
         """Return each job's reply. After an OutageError, any of the jobs may have been applied.
 
+        The script gets every job's keys in KEYS, and their arguments, packed, in ARGV[1].
         Jobs in one slot run in the order given. Different slots run in any order.
         """
         if not jobs:
@@ -60,6 +70,31 @@ class Connection:
                 return await self._run_by_slot(script, jobs)
             replies: list[Any] = (await self._send(script, [0], [_call(script, jobs)]))[0]
             return replies
+
+    async def run_columns(
+        self,
+        script: Script,
+        keys: Sequence[Column],
+        columns: Sequence[Column],
+        arguments: Callable[[Sequence[Any]], tuple[Any, ...]],
+    ) -> list[int]:
+        """Like `run`, with no Python for each job unless Redis is a cluster.
+
+        KEYS has one column after another, and the first has one key per job. `arguments` makes
+        ARGV from the values of the others. The script returns the positions of some of its jobs.
+        """
+        if not keys[0].values:
+            return []
+        sharded = self.nodes.sharded
+        flags, calls, slots = (1,) * sharded, [], []
+        parts = [each.by_job() if sharded else [each.values] for each in (*keys, *columns)]
+        for values in zip(*parts, strict=True):
+            own = list(chain.from_iterable(values[: len(keys)]))
+            calls.append(_evalsha(script, own, *arguments(values[len(keys) :]), *flags))
+            slots.append(key_slot(own[0].encode()))
+        with outage():
+            replies = await self._send(script, slots, calls)
+        return [first + job for first, reply in enumerate(replies) for job in reply]
 
     async def read_strings(self, groups: Sequence[Sequence[str]]) -> list[bytes | None]:
         """The values of all the keys, in order. A group shares a slot, and is read at one instant.
@@ -108,13 +143,12 @@ class Connection:
 
 
 def _call(script: Script, jobs: Sequence[Job], *flags: int) -> Call:
-    keys: list[str] = []
-    arguments: list[Any] = []
-    add = arguments.extend if script.flat else arguments.append
-    for job_keys, job_arguments in jobs:
-        keys += job_keys
-        add(job_arguments)
-    return "EVALSHA", script.sha, len(keys), *keys, _pack(arguments), *flags
+    keys = [key for job_keys, _ in jobs for key in job_keys]
+    return _evalsha(script, keys, pack_binary([arguments for _, arguments in jobs]), *flags)
+
+
+def _evalsha(script: Script, keys: list[str], *arguments: Any) -> Call:
+    return "EVALSHA", script.sha, len(keys), *keys, *arguments
 
 
 @contextmanager

@@ -5,6 +5,8 @@ one piece, and an answer rewrites only its term's row and the end of the log.
 """
 
 import struct
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from zlib import crc32
 
@@ -12,18 +14,19 @@ import msgspec
 
 from recallq.errors import RecallqError
 from recallq.store.status import decode_status
-from recallq.study.answer_log import AnswerLog, as_array
+from recallq.study.answer_log import AnswerLog
 from recallq.study.catalog import Catalog
 from recallq.study.deck import Deck, Learner
 
 pack = msgspec.msgpack.Encoder().encode
 
-_MOST_ROW_PATCHES = 16  # beyond this, one patch covers them all
 _STRING_OVERHEAD = 10  # bytes that Redis adds to a string, at most
+_PROGRESS = struct.Struct("<IQ")  # the answers that count, and the latest time
 # A checksum of the log and the trailer, the trailer's length, and a byte that is not zero.
 _FOOTER = struct.Struct("<IHB")
+_AFTER_ANY_ID = chr(sys.maxunicode) * 65  # ids have at most 256 bytes
 
-Patches = list[int | bytes | bytearray]  # offsets and the bytes to put there, in turn
+Patch = tuple[int, bytes | bytearray]  # an offset, and the bytes to put there
 
 
 class UnreadableError(RecallqError):
@@ -35,6 +38,7 @@ class StoredLearner(Learner):
     record: bytes = b""  # as last read or written: every write checks that Redis still has it
     decks: "dict[str, StoredDeck]" = field(default_factory=dict)  # those that have been loaded
     cached_size: int = 0
+    in_use: bool = False  # since the cache last considered letting them go
 
 
 class Layout(msgspec.Struct, array_like=True, gc=False):
@@ -46,30 +50,35 @@ class Layout(msgspec.Struct, array_like=True, gc=False):
     terms_start: int = 0
     terms_end: int = 0
     log_start: int = 0
-    log_end: int = 0
 
 
 @dataclass(slots=True, eq=False)
 class StoredDeck(Deck):
+    learner: StoredLearner
     layout: Layout = field(default_factory=Layout)
-    end: int = 0  # of the trailer; 0 if Redis holds no such deck
-    capacity: int = 0
-    log_checksum: int = 0
-    keys: tuple[str, ...] = ()
+    outline: bytes = b""  # the part of its trailer that answers seldom change
+    logged: int = 0  # bytes of the log that are stored
+    log_checksum: int = 0  # of those
+    capacity: int = 0  # the length of the string; 0 if Redis holds no such deck
     shards: list[int] = field(default_factory=list)  # whose indexes list it; the last refreshes it
     ticket: bytes = b""  # makes its entry in that shard's schedule unique
-    refresh_at: float = 0.0  # when that entry falls due; 0 until this process has written one
+    refresh_at: float = 0.0  # when that entry falls due; 0 unless this replica made and owns it
+
+    def size(self) -> int:
+        """Bytes of memory, roughly, until it is next written whole."""
+        stored = self.capacity * 9 // 8 + self.log.table_size(self.capacity - len(self.rows))
+        return 1700 + 45 * len(self.slots) + stored
 
 
 _decode_learner = msgspec.msgpack.Decoder(tuple[bytes, int, bytes]).decode
 _decode_names = msgspec.msgpack.Decoder(list[str]).decode
-_decode_trailer = msgspec.msgpack.Decoder(
-    tuple[Layout, int, int, tuple[int, str, str], int, tuple[int, int], list[int], bytes]
+_decode_outline = msgspec.msgpack.Decoder(
+    tuple[Layout, int, tuple[int, int], list[int], bytes]
 ).decode
 
 
-def encode_learner(learner: Learner, version: bytes) -> bytes:
-    return pack((version, learner.erased_until, learner.profile))
+def encode_learners(learners: Sequence[Learner], version: bytes) -> list[bytes]:
+    return [pack((version, learner.erased_until, learner.profile)) for learner in learners]
 
 
 def decode_learner(user_id: str, record: bytes | None) -> StoredLearner:
@@ -82,58 +91,55 @@ def decode_learner(user_id: str, record: bytes | None) -> StoredLearner:
     return StoredLearner(user_id, erased_until, profile, record)
 
 
-def encode_changes(deck: StoredDeck) -> Patches | None:
-    """What brings the stored deck up to date, or None if it must be written whole.
+def encode_tail(deck: StoredDeck) -> Patch | None:
+    """The new records and the trailer, of a deck whose outline is as stored; None if they do not
+    fit. As with the other encoders, the deck then counts as stored: if the write fails, drop it."""
+    start = deck.logged
+    tail = deck.log.data[start:]
+    deck.logged += len(tail)
+    deck.log_checksum = checksum = crc32(tail, deck.log_checksum)
+    trailer = deck.outline + _PROGRESS.pack(deck.turns, deck.latest[0])
+    tail += trailer + _FOOTER.pack(crc32(trailer, checksum), len(trailer), 1)
+    start += deck.layout.log_start
+    return (start, tail) if start + len(tail) <= deck.capacity else None
 
-    As with `encode_whole`, the deck then counts as stored: if the write fails, drop it.
-    """
-    layout, rows = deck.layout, deck.rows
-    if not deck.end or layout.folded_by != deck.folded_by:
+
+def encode_outline(deck: StoredDeck) -> list[Patch] | None:
+    """What `encode_tail` gives, and any new term ids; None if the deck must be written whole."""
+    layout, patches = deck.layout, []
+    if not deck.capacity or layout.folded_by != deck.folded_by:
         return None
-    patches: Patches = []
-    if len(rows) != layout.rows_end:
-        names = _names(deck, layout.terms)
-        patches += layout.terms_end, names
-        layout.terms, layout.rows_end = len(deck.slots), len(rows)
+    if len(deck.slots) != layout.terms:
+        patches.append((layout.terms_end, names := _names(deck, layout.terms)))
+        layout.terms, layout.rows_end = len(deck.slots), len(deck.rows)
         layout.terms_end += len(names)
         if layout.rows_end > layout.terms_start or layout.terms_end > layout.log_start:
             return None
-    if changed := deck.changed:
-        width = layout.rows_end // layout.terms
-        if len(changed) > _MOST_ROW_PATCHES:
-            patches += min(changed) * width, rows[min(changed) * width : (max(changed) + 1) * width]
-        else:
-            for row in changed:
-                patches += row * width, rows[row * width : (row + 1) * width]
-        changed.clear()
-    start, log = layout.log_end, deck.log.data
-    layout.log_end = layout.log_start + len(log)
-    tail = log[start - layout.log_start :]
-    deck.log_checksum = crc32(tail, deck.log_checksum)
-    tail += _trailer(deck)
-    # Zeros cover what is left of a longer trailer.
-    patches += start, tail.ljust(deck.end - start, b"\0")
-    deck.end = start + len(tail)
-    return patches if deck.end <= deck.capacity else None
+    longest = len(deck.outline)
+    _update_outline(deck)
+    tail = encode_tail(deck) if len(deck.outline) >= longest else None  # or the old end would show
+    return tail and [*patches, tail]
 
 
 def encode_whole(deck: StoredDeck) -> bytes:
-    rows, names, log = deck.rows, _names(deck, 0), deck.log.data
+    rows, names = deck.rows, _names(deck, 0)
     # Room in proportion to the size keeps the cost of rewriting constant per term added.
     terms_start = len(rows) + len(rows) // 32
     log_start = terms_start + len(names) + len(names) // 16
-    ends = len(rows), terms_start, terms_start + len(names), log_start, log_start + len(log)
-    deck.layout = Layout(deck.folded_by, len(deck.slots), *ends)
-    deck.log_checksum = crc32(log)
-    deck.changed.clear()
-    regions = rows.ljust(terms_start, b"\0"), names.ljust(log_start - terms_start, b"\0")
-    whole = b"".join((*regions, log, _trailer(deck)))
-    deck.end, deck.capacity = len(whole), _capacity(len(whole))
-    return whole.ljust(deck.capacity, b"\0")
+    places = len(rows), terms_start, terms_start + len(names), log_start
+    deck.layout = Layout(deck.folded_by, len(deck.slots), *places)
+    _update_outline(deck)
+    deck.logged = deck.log_checksum = 0
+    trailer_size = len(deck.outline) + _PROGRESS.size + _FOOTER.size
+    deck.capacity = _capacity(log_start + len(deck.log.data) + trailer_size)
+    tail = encode_tail(deck)
+    assert tail
+    regions = rows.ljust(terms_start, b"\0"), names.ljust(log_start - terms_start, b"\0"), tail[1]
+    return b"".join(regions).ljust(deck.capacity, b"\0")
 
 
 def decode_deck(
-    learner: Learner, catalog: Catalog, data: bytes | None, status: bytes | None
+    learner: StoredLearner, catalog: Catalog, data: bytes | None, status: bytes | None
 ) -> StoredDeck:
     """A deck that does not exist is an empty one."""
     if data is None:
@@ -145,61 +151,52 @@ def decode_deck(
 
 
 def _decode_deck(
-    learner: Learner, catalog: Catalog, data: bytes, status: bytes | None
+    learner: StoredLearner, catalog: Catalog, data: bytes, status: bytes | None
 ) -> StoredDeck:
-    end = data.rindex(1) + 1
-    checksum, length, _ = _FOOTER.unpack(data[end - _FOOTER.size : end])
-    trailer = data[end - _FOOTER.size - length : end - _FOOTER.size]
-    layout, records, turns, latest, opened_at, exam, shards, ticket = _decode_trailer(trailer)
-    log = data[layout.log_start : layout.log_end]
+    footer = data.rindex(1) + 1 - _FOOTER.size
+    checksum, length, _ = _FOOTER.unpack_from(data, footer)
+    trailer, view = data[footer - length : footer], memoryview(data)
+    outline, progress = trailer[: -_PROGRESS.size], trailer[-_PROGRESS.size :]
+    layout, opened_at, exam, shards, ticket = _decode_outline(outline)
+    turns, latest_at = _PROGRESS.unpack(progress)
+    log = view[layout.log_start : footer - length]
     # The log is decoded only when it is needed, which would be too late to refuse it.
     if crc32(trailer, log_checksum := crc32(log)) != checksum:
         raise ValueError("its checksum is wrong")
     deck = StoredDeck(
         learner,
         catalog,
-        AnswerLog(log, records),
-        rows=bytearray(data[: layout.rows_end]),
-        folded_by=layout.folded_by,
+        AnswerLog(log),
+        rows=bytearray(view[: layout.rows_end]),
+        folded_by=sys.intern(layout.folded_by),
         turns=turns,
-        latest=latest,
+        latest=(latest_at, _AFTER_ANY_ID, ""),
         opened_at=opened_at,
         exam=exam,
         recent=decode_status(status).event_ids if status else [],
         layout=layout,
-        end=end,
+        outline=outline,
+        logged=len(log),
         log_checksum=log_checksum,
         capacity=len(data),
         shards=shards,
         ticket=ticket,
     )
-    deck.add_terms(
-        _decode_names(as_array(data[layout.terms_start : layout.terms_end], layout.terms))
-    )
+    names = view[layout.terms_start : layout.terms_end]
+    deck.add_terms(_decode_names(b"\xdd" + layout.terms.to_bytes(4) + names))  # as one array
+    deck.outline_changed = False
     if len(deck.row_of) != layout.terms:
         raise ValueError("it names a term twice")
     return deck
 
 
 def _names(deck: Deck, first_row: int) -> bytes:
-    return b"".join(map(pack, map(deck.catalog.terms.__getitem__, deck.slots[first_row:])))
+    return b"".join(map(pack, map(deck.catalog.table.names.__getitem__, deck.slots[first_row:])))
 
 
-def _trailer(deck: StoredDeck) -> bytes:
-    """With the footer, by which it is found from the end of the string."""
-    trailer = pack(
-        (
-            deck.layout,
-            deck.log.count,
-            deck.turns,
-            deck.latest,
-            deck.opened_at,
-            deck.exam,
-            deck.shards,
-            deck.ticket,
-        )
-    )
-    return trailer + _FOOTER.pack(crc32(trailer, deck.log_checksum), len(trailer), 1)
+def _update_outline(deck: StoredDeck) -> None:
+    deck.outline = pack((deck.layout, deck.opened_at, deck.exam, deck.shards, deck.ticket))
+    deck.outline_changed = False
 
 
 def _capacity(size: int) -> int:

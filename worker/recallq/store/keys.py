@@ -1,5 +1,6 @@
 """The one key builder. schemas/redis-layout.md is the contract that it follows."""
 
+from collections.abc import Iterable, Sequence
 from typing import Final
 
 FORMAT_VERSION: Final = 1
@@ -24,16 +25,24 @@ class Keys:
         return self.of_deck(user_id, "")[0]
 
     def sets_of(self, user_id: str) -> str:
-        return f"{self._slot(user_id)}sets"
+        return f"{self._slots([user_id])[0]}sets"
 
     def of_deck(self, user_id: str, set_id: str) -> tuple[str, str, str, str]:
         """The learner's record, and the deck's state, queue and status."""
-        slot = self._slot(user_id)
+        (learner,), (state,), (queue,), (status,) = self.of_decks([user_id], [0], [set_id])
+        return learner, state, queue, status
+
+    def of_decks(
+        self, user_ids: Sequence[str], owners: Iterable[int], set_ids: Sequence[str]
+    ) -> tuple[list[str], list[str], list[str], list[str]]:
+        """As columns. `owners` gives each deck's learner, as a position in `user_ids`."""
+        slots = self._slots(user_ids)
+        decks = list(zip(map(slots.__getitem__, owners), set_ids, strict=True))
         return (
-            f"{slot}learner",
-            f"{slot}deck:{set_id}",
-            f"{slot}queue:{set_id}",
-            f"{slot}status:{set_id}",
+            [f"{slot}learner" for slot in slots],
+            [f"{slot}deck:{set_id}" for slot, set_id in decks],
+            [f"{slot}queue:{set_id}" for slot, set_id in decks],
+            [f"{slot}status:{set_id}" for slot, set_id in decks],
         )
 
     def queue(self, user_id: str, set_id: str) -> str:
@@ -65,5 +74,7 @@ class Keys:
         """`tag` picks the slot, and with it the primary that holds these checkpoints."""
         return f"{self.namespace}:checkpoints:{{{tag}}}"
 
-    def _slot(self, user_id: str) -> str:
-        return f"{self.namespace}:{{{escape(user_id)}}}:"
+    def _slots(self, user_ids: Sequence[str]) -> list[str]:
+        if escape(joined := "".join(user_ids)) != joined:
+            user_ids = list(map(escape, user_ids))
+        return [f"{self.namespace}:{{{user_id}}}:" for user_id in user_ids]

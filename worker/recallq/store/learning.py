@@ -1,7 +1,7 @@
 """What replicas share of a model: its file, its live weights and its terms' evidence."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -65,35 +65,40 @@ class LearningStore:
         (written,) = await self._connection.run(WRITE, [writing(self._shared, holder, commands)])
         return bool(written)
 
-    async def add_evidence(self, additions: Mapping[tuple[Catalog, int], Sequence[float]]) -> None:
+    async def add_evidence(self, terms: Mapping[int, Catalog]) -> None:
+        """Share what is unshared in these slots, of these catalogs. If it fails, that is lost."""
+        if not terms:
+            return
+        table, slots = next(iter(terms.values())).table, list(terms)
+        gains, table.unshared[slots] = table.unshared[slots].tolist(), 0
         by_set: dict[str, list[tuple[str, float, float]]] = {}
-        for (catalog, slot), (first, second) in additions.items():
-            by_set.setdefault(catalog.set_id, []).append((catalog.terms[slot], first, second))
-        jobs = [([self._evidence_key(set_id)], terms) for set_id, terms in by_set.items()]
+        for (slot, catalog), (first, second) in zip(terms.items(), gains, strict=True):
+            by_set.setdefault(catalog.set_id, []).append((table.names[slot], first, second))
+        jobs = [([self._evidence_key(set_id)], added) for set_id, added in by_set.items()]
         await self._connection.run(_ADD_EVIDENCE, jobs)
 
     async def grade(self, starts: Mapping[Catalog, int]) -> None:
-        """Read the evidence for each catalog's terms from a slot on, and set their difficulty."""
+        """Read the evidence for each catalog's terms from a place on, and set their difficulty."""
         parts = [
-            (catalog, start, catalog.terms[start : start + MAX_ARGUMENTS])
+            (catalog, catalog.terms[start : start + MAX_ARGUMENTS])
             for catalog, first in starts.items()
             for start in range(first, len(catalog.terms), MAX_ARGUMENTS)
         ]
         if not parts:
             return
-        known = [self._model.known_evidence(catalog.set_id, terms) for catalog, _, terms in parts]
+        known = [self._model.known_evidence(catalog.set_id, terms) for catalog, terms in parts]
         evidence: Floats = np.concatenate(known)
         if self._live:
-            commands = [
-                ("HMGET", self._evidence_key(each.set_id), *terms) for each, _, terms in parts
-            ]
+            commands = [("HMGET", self._evidence_key(each.set_id), *terms) for each, terms in parts]
             values = [value for reply in await read(self._connection, commands) for value in reply]
             data = b"".join([value or _NO_EVIDENCE for value in values])
             evidence = evidence + np.frombuffer(data, "<f8").reshape(-1, 2)
-        difficulty, done = self._model.difficulty(evidence), 0
-        for catalog, start, terms in parts:
-            part = slice(done, done := done + len(terms))
-            catalog.grade_from(start, evidence[part].tobytes(), difficulty[part].tobytes())
+        table = parts[0][0].table
+        slots = np.array([slot for catalog, terms in parts for slot in catalog.slots(terms)])
+        table.evidence[slots], table.difficulty[slots] = evidence, self._model.difficulty(evidence)
+        for catalog, first in starts.items():
+            catalog.regraded += len(catalog.terms) - first
+            catalog.graded = len(catalog.terms)
 
     async def all_evidence(self) -> dict[str, dict[str, tuple[float, float]]]:
         """What the stream has added to the model file's evidence, by set and term."""

@@ -16,7 +16,7 @@ import msgspec
 
 from recallq.store.commands import Command, read, split, write
 from recallq.store.connection import Connection
-from recallq.store.decks import DeckId
+from recallq.store.decks import DeckId, Learners
 from recallq.store.encoding import StoredDeck, pack
 from recallq.store.keys import Keys
 
@@ -63,7 +63,7 @@ class Rescheduling:
         if not deck.refresh_at or deck.shards[-1] != shard:
             deck.shards = [*(other for other in deck.shards if other != shard), shard]
             self._listed.append(entry)
-        deck.ticket, deck.refresh_at = entry.ticket, at
+        deck.ticket, deck.refresh_at, deck.outline_changed = entry.ticket, at, True
 
     def erase(self, deck: StoredDeck, now: float) -> None:
         """Call it before the learner's `erased_until` moves."""
@@ -82,21 +82,21 @@ class Rescheduling:
             commands["ZADD", keys.schedule(entry.shard), "XX", "LT"] += _ms(soon), pack(entry)
         await commands.send(self._connection)
 
-    async def finish(self, erased_until: Mapping[str, int], now: float) -> list[Entry]:
-        """`erased_until` names the learners who were saved. Returns the others' new entries."""
+    async def finish(self, saved: Learners, now: float) -> list[Entry]:
+        """Returns the new entries of the learners who were not saved."""
         listings, commands, keys = _Commands(), _Commands(), self._keys
         for entry in self._spent:
-            if entry.user_id in erased_until:
+            if entry.user_id in saved:
                 commands["ZREM", keys.schedule(entry.shard)].append(pack(entry))
-                if entry.erased_until < erased_until[entry.user_id]:
+                if entry.erased_until < saved[entry.user_id].erased_until:
                     index = keys.learners_of(entry.set_id, entry.shard)
                     listings["SREM", index].append(entry.listing())
         for entry, at in self._added:
-            if entry.user_id in erased_until and at > now + ORPHAN_SECONDS:
+            if entry.user_id in saved and at > now + ORPHAN_SECONDS:
                 commands["ZADD", keys.schedule(entry.shard), "XX"] += _ms(at), pack(entry)
         await listings.send(self._connection)  # first, as the entry is all that leads to it
         await commands.send(self._connection)
-        return [entry for entry, _ in self._added if entry.user_id not in erased_until]
+        return [entry for entry, _ in self._added if entry.user_id not in saved]
 
     def _retire(self, deck: StoredDeck, now: float) -> None:
         if deck.ticket and (entry := _entry(deck, deck.shards[-1], deck.ticket)) not in self._spent:

@@ -12,6 +12,7 @@ from recallq.store.connection import Connection, Script
 from recallq.store.encoding import pack
 from recallq.store.keys import Keys
 from recallq.study.catalog import Catalog
+from recallq.study.term_table import TermTable
 
 _NOTE_CHANGE = Script("note_set_change")
 
@@ -38,6 +39,7 @@ class SetStore:
     def __init__(self, connection: Connection, keys: Keys) -> None:
         self._connection = connection
         self._keys = keys
+        self._table = TermTable()
         # A catalog lives for as long as a deck uses it.
         self.catalogs: WeakValueDictionary[str, Catalog] = WeakValueDictionary()
         self.bytes_read = 0  # a running total of the sizes of the catalogs made or changed
@@ -47,8 +49,9 @@ class SetStore:
         found = {set_id: catalog for set_id, catalog in held.items() if catalog is not None}
         missing = [set_id for set_id in held if set_id not in found]
         for set_id, record in zip(missing, await self._read(missing), strict=True):
-            found[set_id] = self.catalogs[set_id] = Catalog(set_id, _definition(record))
-            self.bytes_read += found[set_id].size()
+            catalog = Catalog(self._table, set_id, _definition(record))
+            found[set_id] = self.catalogs[set_id] = catalog
+            self.bytes_read += catalog.size()
         return found
 
     async def reload(self, set_ids: Iterable[str]) -> None:

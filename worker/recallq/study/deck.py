@@ -4,8 +4,9 @@ from array import array
 from dataclasses import dataclass, field
 
 from recallq.events.event import OPEN, Event
-from recallq.study.answer_log import AnswerLog, to_event
+from recallq.study.answer_log import AnswerLog
 from recallq.study.catalog import Catalog
+from recallq.study.records import to_event
 from recallq.study.shortlist import Shortlist
 
 RECENT_EVENTS = 5
@@ -26,25 +27,28 @@ class Deck:
     catalog: Catalog
     log: AnswerLog = field(default_factory=AnswerLog)
     row_of: dict[str, int] = field(default_factory=dict)
-    slots: "array[int]" = field(default_factory=lambda: array("i"))  # per row, in the catalog
+    slots: "array[int]" = field(default_factory=lambda: array("i"))  # per row, in the table
     rows: bytearray = field(default_factory=bytearray)
     folded_by: str = ""  # the fingerprint of the rows' format
     turns: int = 0  # answers that count
-    latest: tuple[int, str, str] = (0, "", "")  # time, id and term of the latest answer or view
+    # The time, id and term of the latest answer or view, or something that sorts after them.
+    latest: tuple[int, str, str] = (0, "", "")
     opened_at: int = 0
     exam: tuple[int, int] = (0, 0)  # when an exam was last named, and when it is
     recent: list[str] = field(default_factory=list)  # ids of the last events to arrive
-    changed: set[int] = field(default_factory=set)  # rows that differ from the stored ones
+    outline_changed: bool = True  # anything but its log and what follows from that, since stored
     shortlist: Shortlist | None = None
 
     def add_terms(self, terms: list[str]) -> None:
         """Number new rows. The caller supplies their bytes."""
         slots = self.catalog.slots(terms)
-        shared = map(self.catalog.terms.__getitem__, slots)  # one copy of each id for all decks
+        shared = map(self.catalog.table.names.__getitem__, slots)  # one copy for all decks
         self.row_of.update(zip(shared, range(len(self.slots), 2**31), strict=False))
-        self.slots.extend(slots)
+        self.slots.fromlist(slots)
+        self.outline_changed = True
 
     def open(self, event: Event) -> None:
+        self.outline_changed = True
         self.opened_at = max(self.opened_at, event.at)
         if event.exam_at:
             self.exam = max(self.exam, (event.at, event.exam_at))
@@ -61,8 +65,4 @@ class Deck:
         ]
 
     def is_empty(self) -> bool:
-        return not self.log.count and not self.opened_at
-
-    def size(self) -> int:
-        """Bytes of memory, roughly."""
-        return 2000 + 45 * len(self.slots) + (len(self.rows) + self.log.size()) * 9 // 8
+        return not self.log.data and not self.opened_at

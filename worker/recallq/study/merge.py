@@ -4,20 +4,37 @@ An event that is the deck's latest and has a new id is one more step of the fold
 (a late answer, a repeated id, an undo, another model) refolds the terms that it affects.
 """
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from recallq.events.event import ANSWER, MAX_TERMS_PER_DECK, MICROSECONDS, OPEN, UNDO, Event
-from recallq.models.fold import fold
-from recallq.models.protocol import ANSWER_DTYPE, Answers, State
-from recallq.study.answer_log import fold_order, to_record
+from recallq.events.event import (
+    ANSWER,
+    MAX_TERMS_PER_DECK,
+    OPEN,
+    UNDO,
+    UNDO_PREFIX,
+    Event,
+)
+from recallq.models.protocol import Answers, State
+from recallq.study.answer_log import fold_order
 from recallq.study.deck import RECENT_EVENTS, Deck
+from recallq.study.records import Record, encode_records
 from recallq.study.refold import refold
 from recallq.study.rows import RowFormat, take
+from recallq.study.steps import (
+    ROW_BITS,
+    ChangedRows,
+    Steps,
+    answers_of,
+    as_answers,
+    columns_of,
+    take_steps,
+)
 
-_ROW_BITS = 20  # a row of the batch is named by its deck's place and its own, in one integer
+_NO_ROW = -1  # for an open, and for a term that the deck has no room for
 
 
 class Merged(NamedTuple):
@@ -27,134 +44,145 @@ class Merged(NamedTuple):
     events: list[Event]
     answers: Answers
     before: State  # the model's state ahead of each
+    changed: ChangedRows
     duplicates: list[Event]
     late: list[Event]
     refused: list[Event]  # they would take a deck past MAX_TERMS_PER_DECK
 
 
-def merge(work: Iterable[tuple[Deck, Sequence[Event]]], row_format: RowFormat) -> Merged:
-    """Bring each deck up to date with its events, of any kind but `erase`. A deck comes once."""
-    plan = _Plan(row_format)
-    for deck, events in work:
-        plan.add(deck, events)
-    return plan.run()
+def merge(
+    decks: Sequence[Deck], events: Sequence[Event], places: Sequence[int], row_format: RowFormat
+) -> Merged:
+    """Bring distinct decks up to date with events of any kind but `erase`.
+
+    `places` gives each event's deck, as a position in `decks`.
+    """
+    if len(set(places)) < len(places):
+        keys = list(map(fold_order, events))
+        order = sorted(range(len(events)), key=keys.__getitem__)
+        events, places = [events[i] for i in order], [places[i] for i in order]
+    return _Merge(decks, row_format).run(events, places)
 
 
-def as_answers(events: Sequence[Event]) -> Answers:
-    answers = np.empty(len(events), ANSWER_DTYPE)
-    if events:
-        columns = dict(zip(Event._fields, zip(*events, strict=True), strict=True))
-        for name in ANSWER_DTYPE.names or ():
-            answers[name] = columns[name]
-        answers["at"] /= MICROSECONDS
-    return answers
-
-
-class _Plan:
+class _Merge:
     """Collects the steps of many decks, so that the model takes them all as one array."""
 
-    def __init__(self, row_format: RowFormat) -> None:
+    def __init__(self, decks: Sequence[Deck], row_format: RowFormat) -> None:
+        self.decks = decks
         self.row_format = row_format
-        self.decks: list[Deck] = []
-        # An event, its row, its turn if it is an answer, and whether it is a new answer.
-        self.steps: list[tuple[Event, int, int, bool]] = []
+        self.others: dict[int, list[tuple[Event, Record]]] = defaultdict(list)  # by place
         self.restarts: dict[int, str] = {}  # rows that start from nothing, and their terms
+        self.renumbered: list[int] = []  # rows whose turn has been set
         self.duplicates: list[Event] = []
         self.late: list[Event] = []
         self.refused: list[Event] = []
 
-    def add(self, deck: Deck, events: Sequence[Event]) -> None:
-        base, first_step, turns = len(self.decks) << _ROW_BITS, len(self.steps), deck.turns
-        self.decks.append(deck)
-        others: list[Event] = []
-        for event in sorted(events, key=fold_order) if len(events) > 1 else events:
-            kind, term, event_id = event.kind, event.term_id, event.event_id
-            row = deck.row_of.get(term)
-            if kind == OPEN:
-                deck.open(event)
-            elif row is None and (row := self._add_term(deck, term, base)) is None:
-                self.refused.append(event)
-                continue
-            elif (
-                kind == UNDO
-                or (place := (event.at, event_id, term)) <= deck.latest
-                or deck.log.may_hold((record := to_record(row, event))[:2])
-            ):
-                others.append(event)
-            else:
-                deck.log.add(record)
-                deck.latest = place
-                turns += (is_answer := kind == ANSWER)
-                self.steps.append((event, base + row, turns * is_answer, is_answer))
-            deck.recent.append(f"undo:{event_id}" if kind == UNDO else event_id)
-        del deck.recent[:-RECENT_EVENTS]
-        if others or deck.folded_by != self.row_format.fingerprint:
-            logged = [step[0] for step in self.steps[first_step:]]
-            del self.steps[first_step:]
-            self._refold(deck, logged, others, base)
-        else:
-            deck.turns = turns
+    def run(self, events: Sequence[Event], places: Sequence[int]) -> Merged:
+        steps = self._log(events, places)
+        fingerprint = self.row_format.fingerprint
+        for place, deck in enumerate(self.decks):
+            if deck.folded_by != fingerprint:
+                self.others.setdefault(place, [])
+        if self.others:
+            steps = self._refold(steps)
+        before, changed = take_steps(
+            self.decks, steps, self.restarts, self.renumbered, self.row_format
+        )
 
-    def _add_term(self, deck: Deck, term: str, base: int) -> int | None:
-        """Its row, or None if the deck is full."""
-        row = len(deck.slots)
-        if row >= MAX_TERMS_PER_DECK:
-            return None
+        new = np.flatnonzero(steps.is_new)
+        new = new[np.argsort(steps.answers["at"][new], kind="stable")]
+        events, answers, rows, *_ = steps.only(new)
+        decks = list(map(self.decks.__getitem__, (rows >> ROW_BITS).tolist()))
+        outcomes = self.duplicates, self.late, self.refused
+        return Merged(decks, list(events), answers, take(before, new)["state"], changed, *outcomes)
+
+    def _log(self, events: Sequence[Event], places: Sequence[int]) -> Steps:
+        """Log the events that follow their deck's last, and set the others aside."""
+        columns, decks = columns_of(events), list(map(self.decks.__getitem__, places))
+        ids, times, terms = columns["event_id"], columns["at"], columns["term_id"]
+        rows = [deck.row_of.get(term, _NO_ROW) for deck, term in zip(decks, terms, strict=True)]
+        if _NO_ROW in rows:
+            rows = list(map(self._row, places, events))
+        answers, row = answers_of(columns), np.array(rows, int)
+        records, names = encode_records(row.clip(0), ids, times, answers)
+
+        turns = []  # -1 for an event that is not a step
+        marks = zip(times, ids, terms, strict=True)
+        each = zip(decks, columns["kind"], marks, rows, records, names, strict=True)
+        for deck, kind, mark, own_row, record, name in each:
+            if kind < UNDO and own_row >= 0 and mark > deck.latest and not deck.log.may_hold(name):
+                deck.log.add(record, name)
+                deck.latest = mark
+                deck.turns += kind == ANSWER
+                turns.append(deck.turns)
+                deck.recent.append(mark[1])
+            else:
+                self._set_aside(places[len(turns)], events[len(turns)], own_row, record)
+                turns.append(-1)
+            del deck.recent[:-RECENT_EVENTS]
+
+        turn, is_answer = np.array(turns, int), answers["kind"] == ANSWER
+        row |= np.array(places, int) << ROW_BITS
+        steps = Steps(events, answers, row, turn * is_answer, is_answer)
+        return steps if turn.min(initial=0) >= 0 else steps.only(np.flatnonzero(turn >= 0))
+
+    def _row(self, place: int, event: Event) -> int:
+        """The row of the event's term, which is added if it is new."""
+        deck, term = self.decks[place], event.term_id
+        if term in deck.row_of:
+            return deck.row_of[term]
+        if event.kind == OPEN or (row := len(deck.slots)) >= MAX_TERMS_PER_DECK:
+            return _NO_ROW
         if not row:
             deck.folded_by = self.row_format.fingerprint
         deck.add_terms([term])
         deck.rows += bytes(self.row_format.width)
-        self.restarts[base + row] = term
+        self.restarts[place << ROW_BITS | row] = term
         return row
 
-    def _refold(self, deck: Deck, logged: list[Event], others: list[Event], base: int) -> None:
+    def _set_aside(self, place: int, event: Event, row: int, record: bytes) -> None:
+        deck = self.decks[place]
+        if event.kind == OPEN:
+            deck.open(event)
+        elif row == _NO_ROW:
+            self.refused.append(event)
+            return
+        else:
+            self.others[place].append((event, Record(row, event.at, record)))
+        deck.recent.append(UNDO_PREFIX * (event.kind == UNDO) + event.event_id)
+
+    def _refold(self, steps: Steps) -> Steps:
+        """The steps, with those of each deck that has other events worked out afresh."""
+        place = steps.row >> ROW_BITS
+        is_redone = np.isin(place, list(self.others))
+        logged: dict[int, list[Event]] = defaultdict(list)
+        for position in np.flatnonzero(is_redone).tolist():
+            logged[place.item(position)].append(steps.events[position])
+        redone = [step for each in self.others for step in self._refold_deck(each, logged[each])]
+        steps = steps.only(np.flatnonzero(~is_redone))
+        if not redone:
+            return steps
+        events, rows, is_new = zip(*redone, strict=True)
+        turns = np.zeros(len(rows), int)
+        return steps.then(
+            Steps(events, as_answers(events), np.array(rows), turns, np.array(is_new))
+        )
+
+    def _refold_deck(self, place: int, logged: list[Event]) -> list[tuple[Event, int, bool]]:
+        deck, base = self.decks[place], place << ROW_BITS
         whole = deck.folded_by != self.row_format.fingerprint
         if whole:
-            deck.folded_by = self.row_format.fingerprint
+            deck.folded_by, deck.outline_changed = self.row_format.fingerprint, True
             deck.rows = bytearray(len(deck.slots) * self.row_format.width)
-        restarts, steps, turn_of, deck.turns, repeats, late = refold(deck, logged, others, whole)
-        if turn_of:
+        deck.turns -= sum(event.kind == ANSWER for event in logged)
+        result = refold(deck, logged, self.others[place], whole)
+        deck.turns = result.turns
+        if result.turn_of:
             deck.shortlist = None  # with the turns renumbered, a parked term may be resting
-        self.duplicates += repeats
-        self.late += late
-        self.restarts.update({base + deck.row_of[term]: term for term in restarts})
-        self.steps += [
-            (event, base + deck.row_of[event.term_id], turn_of[event.term_id], is_new)
-            for event, is_new in steps
-        ]
-        renumbered = [deck.row_of[term] for term in turn_of]
-        self.row_format.read(deck.rows)["turn"][renumbered] = list(turn_of.values())
-        deck.changed.update(renumbered)
-
-    def run(self) -> Merged:
-        events, names, turns, is_new = zip(*self.steps, strict=True) if self.steps else [()] * 4
-        named, row = np.unique(np.array([*names, *self.restarts], int), return_inverse=True)
-        row, restarted = row[: len(events)], row[len(events) :]
-        width = self.row_format.width
-        decks = list(map(self.decks.__getitem__, (named >> _ROW_BITS).tolist()))
-        starts = ((named & (1 << _ROW_BITS) - 1) * width).tolist()
-        places = list(zip(decks, starts, strict=True))
-
-        rows = self.row_format.read(bytearray().join([d.rows[at : at + width] for d, at in places]))
-        if self.restarts:
-            rows[restarted] = self.row_format.initial(list(self.restarts.values()))
-        answers = as_answers(events)
-        before = fold(self.row_format.update, rows, row, answers)
-        np.maximum.at(rows["turn"], row, np.array(turns, np.uint32))
-        for (deck, at), data in zip(places, rows.view(f"V{width}").tolist(), strict=True):
-            deck.rows[at : at + width] = data
-            deck.changed.add(at // width)
-            if deck.shortlist:
-                deck.shortlist.wake(at // width)
-
-        new = np.flatnonzero(is_new)
-        new = new[np.argsort(answers["at"][new], kind="stable")]
-        return Merged(
-            list(map(decks.__getitem__, row[new].tolist())),
-            list(map(events.__getitem__, new.tolist())),
-            take(answers, new),
-            take(before, new)["state"],
-            self.duplicates,
-            self.late,
-            self.refused,
-        )
+        self.duplicates += result.duplicates
+        self.late += result.late
+        self.restarts.update({base | deck.row_of[term]: term for term in result.restarts})
+        renumbered = [deck.row_of[term] for term in result.turn_of]
+        self.row_format.read(deck.rows)["turn"][renumbered] = list(result.turn_of.values())
+        self.renumbered += [base | row for row in renumbered]
+        return [(event, base | deck.row_of[event.term_id], new) for event, new in result.steps]

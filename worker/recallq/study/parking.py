@@ -7,9 +7,9 @@ import numpy as np
 
 from recallq.study.crossing import FOREVER
 from recallq.study.deck import Deck
-from recallq.study.scoring import Scoring
+from recallq.study.scoring import Scorer, Scoring
 from recallq.study.shortlist import LEARNING, LISTED, MASTERED, OUT_OF_PLAY, Shortlist
-from recallq.study.terms import unseen_terms
+from recallq.study.terms import Survey, unseen_terms
 
 LARGE_DECK = 600  # terms beyond the queue's; a smaller deck is as cheap to rank whole
 
@@ -20,38 +20,40 @@ _SPARE = 128  # rows beyond the queue's: more than those turns can use up
 _DUE_SPARE = 32
 
 
-def is_current(deck: Deck, shortlist: Shortlist, now: float) -> bool:
-    return (
-        now + 1 < shortlist.until
+def current(deck: Deck, now: float) -> Shortlist | None:
+    """The deck's shortlist, if it has one that still holds."""
+    shortlist = deck.shortlist
+    holds = (
+        shortlist is not None
+        and now + 1 < shortlist.until
         and deck.turns <= shortlist.last_turn
         and deck.catalog.definition is shortlist.definition
         and deck.exam == shortlist.exam
     )
+    return shortlist if holds else None
 
 
-def gave_due_time(shortlist: Shortlist, now: float, due_in: float) -> bool:
-    """Whether the listed rows fall due before any parked one can."""
-    return not due_in or now + due_in < shortlist.none_due_before
-
-
-def make_shortlist(scoring: Scoring, queue_size: int, due_in: float) -> Shortlist | None:
-    """From the scoring of one whole deck. None if too few of its rows can be parked."""
-    (deck,), terms, until = scoring.decks, scoring.terms, scoring.now + _SECONDS
-    count, (has_unseen,) = len(deck.slots), scoring.counts.unseen > 0
-    progress = terms.rows["progress"][:count]
-    in_play, mastered = terms.asked[:count] != 0, terms.mastered[:count]
+def make_shortlist(
+    deck: Deck, surveyed: Survey, scorer: Scorer, queue_size: int, due_in: float
+) -> Shortlist | None:
+    """From the survey of one whole deck. None if too few of its rows can be parked."""
+    terms, until = surveyed.terms, scorer.now + _SECONDS
+    (has_unseen,) = surveyed.counts.unseen > 0
+    progress = terms.rows["progress"]
+    in_play, mastered = terms.asked != 0, surveyed.mastered
 
     # The rules need to see the terms that rest. To admit unseen terms they also need those that
     # are being learned, and as many that are going well as are not.
-    parkable = np.flatnonzero(terms.eligible[:count] & (mastered | ~has_unseen))
+    parkable = np.flatnonzero(surveyed.eligible & (mastered | ~has_unseen))
     kept = queue_size + _SPARE + has_unseen * np.count_nonzero(in_play & (progress["streak"] < 0))
     if len(parkable) < 2 * kept:
         return None
+    scoring = Scoring(scorer, terms)
     weakest_first = np.argpartition(scoring.keys_at(np.array([until]))[parkable], kept)
     sentinel, parked = parkable[weakest_first[kept]], parkable[weakest_first[kept + 1 :]]
-    none_due_before = scoring.now
+    none_due_before = scorer.now
     if due_in:
-        when_due = scoring.weaker_recall(np.array([scoring.now + due_in]))[parked]
+        when_due = scoring.weaker_recall(np.array([scorer.now + due_in]))[parked]
         parked = parked[np.argpartition(when_due, _DUE_SPARE)[_DUE_SPARE:]]
         among = np.zeros(len(terms.deck), bool)
         among[parked] = True

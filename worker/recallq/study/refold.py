@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from recallq.events.event import ANSWER, UNDO, Event
-from recallq.study.answer_log import Record, standing, to_event, to_record
+from recallq.study.answer_log import standing
 from recallq.study.deck import Deck
+from recallq.study.records import Record, to_event
 
 
 class Refold(NamedTuple):
@@ -21,7 +22,9 @@ class Refold(NamedTuple):
     late: list[Event]
 
 
-def refold(deck: Deck, logged: Sequence[Event], others: Sequence[Event], whole: bool) -> Refold:
+def refold(
+    deck: Deck, logged: Sequence[Event], others: Sequence[tuple[Event, Record]], whole: bool
+) -> Refold:
     """Log those of `others` that the deck lacks, and say how to bring it up to date.
 
     `logged` are in the log, but neither folded nor counted in `deck.turns`. With `whole`, every
@@ -54,7 +57,7 @@ def refold(deck: Deck, logged: Sequence[Event], others: Sequence[Event], whole: 
     last_times = {event.term_id: event.at for event in counted if event.kind == ANSWER}
     moved = set(counted).symmetric_difference(counted_before)
     since = min([*last_times.values(), *(event.at for event in moved)], default=deck.latest[0] + 1)
-    other_rows = {record[0] for record in earlier if record[2] >= since} - rows
+    other_rows = {row for row, at, _ in earlier if at >= since} - rows
     unmoved = standing(_events(deck, earlier, other_rows))
     turns = deck.turns - len(_answers_since([*unmoved, *counted_before], since))
     turn_of = dict.fromkeys(terms, 0)
@@ -76,22 +79,21 @@ def _disturbed(before: list[Event], after: list[Event]) -> set[str]:
 
 
 def _log_missing(
-    deck: Deck, events: Sequence[Event], records: list[Record]
+    deck: Deck, events: Sequence[tuple[Event, Record]], records: list[Record]
 ) -> tuple[list[Event], list[Event]]:
     """Returns those added and those already there.
 
     An event that loses its id to another is logged too, as the winner may yet be erased.
     """
-    rows = {deck.row_of[event.term_id] for event in events}
-    held = {record for record in records if record[0] in rows}
+    rows = {record.row for _, record in events}
+    held = {record for record in records if record.row in rows}
     added, repeats = [], []
-    for event in events:
-        record = to_record(deck.row_of[event.term_id], event)
+    for event, record in events:
         if record in held:
             repeats.append(event)
         else:
             held.add(record)
-            deck.log.add(record)
+            deck.log.add(record.data, record.name)
             added.append(event)
             if event.kind != UNDO:
                 deck.latest = max(deck.latest, (event.at, event.event_id, event.term_id))
@@ -100,7 +102,7 @@ def _log_missing(
 
 def _events(deck: Deck, records: list[Record], rows: set[int]) -> list[Event]:
     where = deck.learner.user_id, deck.catalog.set_id, list(deck.row_of)
-    return [to_event(*where, record) for record in records if record[0] in rows]
+    return [to_event(*where, record) for record in records if record.row in rows]
 
 
 def _answers_since(events: list[Event], since: int) -> list[tuple[int, str, str]]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recallq.events.event import ANSWER
+from recallq.models.groups import Runs
 from recallq.models.protocol import PASS_MARK, Answers, Bools, Ints, State
 
 # Rests: the questions between one of a term and its next.
@@ -58,12 +59,12 @@ class Verdict(NamedTuple):
 
 
 def judge(
-    progress: State, asked: Ints, waited: Ints, deck: Ints, unseen: Ints, set_size: Ints
+    progress: State, asked: Ints, waited: Ints, decks: Runs, unseen: Ints, set_size: Ints
 ) -> Verdict:
     """Apply the rules to the terms of many decks.
 
     Per term: `asked` has a bit for each direction to ask, and is 0 if the term is out of play;
-    `waited` counts the questions since its last; `deck` says whose it is.
+    `waited` counts the questions since its last.
     Per deck: `set_size` is 0 without a set; `unseen` counts the set's terms that it has not met.
     """
     in_play = asked != 0
@@ -75,15 +76,16 @@ def judge(
     streak *= passed | (streak < 0) | (streak >= DRILLED)
 
     table = np.minimum(set_size, _RESTS.shape[0] - 1) * 2 + (unseen > 0)
-    rest = _RESTS.take((table * 256)[deck] + streak.view(np.uint8))
+    rest = _RESTS.take(decks.spread(table * 256) + streak.view(np.uint8))
     eligible = in_play & (waited >= rest)
 
     room = np.zeros_like(unseen)
     if unseen.any():
-        room = np.minimum(_places(streak, in_play, waited, deck, len(unseen)), unseen)
-    idle = (np.bincount(deck[eligible], minlength=len(unseen)) == 0) & (room == 0)
+        room = np.minimum(_places(streak, in_play, waited, decks.group, len(unseen)), unseen)
+    idle = (decks.count(eligible) == 0) & (room == 0)
     if idle.any():
-        eligible[_longest_waiting(np.flatnonzero(in_play & idle[deck]), waited, deck)] = True
+        resting = np.flatnonzero(in_play & decks.spread(idle))
+        eligible[_longest_waiting(resting, waited, decks.group)] = True
     return Verdict(eligible, mastered, room)
 
 

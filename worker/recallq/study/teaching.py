@@ -1,77 +1,68 @@
-"""Showing new answers to a learning model, which keeps what it knows in learners and catalogs."""
+"""Showing new answers to a learning model, which keeps what it knows in learners and terms."""
 
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple, TypeVar
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
-from recallq.models.protocol import (
-    Floats,
-    Ints,
-    LearningModel,
-    Lesson,
-    Model,
-    questions_of,
-)
+from recallq.models.groups import distinct
+from recallq.models.protocol import Floats, Ints, LearningModel, Lesson, Model, questions_of
 from recallq.study.catalog import Catalog
 from recallq.study.merge import Merged
 from recallq.study.scoring import profiles
 
-Term = tuple[Catalog, int]  # and its slot
-Item = TypeVar("Item", bound=Hashable)
-
 
 class Observed(NamedTuple):
+    """Per answer."""
+
     lesson: Lesson
-    terms: list[Term]  # distinct
-    term: Ints  # per answer, a position in `terms`
+    catalogs: list[Catalog]
+    slot: Ints
+
+    def only(self, kept: Ints) -> "Observed":
+        lesson = Lesson(*(column[kept] for column in self.lesson))
+        return Observed(lesson, [self.catalogs[place] for place in kept.tolist()], self.slot[kept])
 
 
 def teach(model: LearningModel, merged: Merged) -> Observed:
-    """Predict each new answer and update its learner's profile. Catalogs must be graded."""
-    learners, learner = _distinct([deck.learner for deck in merged.decks])
-    terms, term = _terms(merged)
+    """Predict each of one or more new answers, and update its learner's profile.
+
+    Catalogs must be graded.
+    """
+    learners, learner = distinct([deck.learner for deck in merged.decks])
+    catalogs, slot = _terms(merged)
+    slots, term = np.unique(slot, return_inverse=True)
+    evidence = catalogs[0].table.evidence[slots]
     known = profiles([each.profile for each in learners], model)
-    lesson = model.observe(merged.before, merged.answers, known, learner, _evidence(terms), term)
-    data, width = known.tobytes(), 8 * model.profile_width
-    for start, each in zip(range(0, len(data), width), learners, strict=True):
-        each.profile = data[start : start + width]
-    return Observed(lesson, terms, term)
+    lesson = model.observe(merged.before, merged.answers, known, learner, evidence, term)
+    updated = known.view(f"V{8 * model.profile_width}").ravel().tolist()
+    for each, profile in zip(learners, updated, strict=True):
+        each.profile = profile
+    return Observed(lesson, catalogs, slot)
 
 
-def add_evidence(
-    model: LearningModel, observed: Observed, positions: Ints
-) -> dict[Term, list[float]]:
-    """Regrade the terms by the answers at `positions`, and return what each term gained."""
-    gains = np.zeros((len(observed.terms), 2))
-    np.add.at(gains, observed.term[positions], observed.lesson.evidence[positions])
-    totals = _evidence(observed.terms) + gains
-    grades = zip(observed.terms, totals.tolist(), model.difficulty(totals).tolist(), strict=True)
-    for (catalog, slot), evidence, difficulty in grades:
-        catalog.grade(slot, evidence, difficulty)
-    return dict(zip(observed.terms, gains.tolist(), strict=True))
+def add_evidence(model: LearningModel, observed: Observed) -> None:
+    """Regrade the terms by one or more answers."""
+    table, slot = observed.catalogs[0].table, observed.slot
+    for sums in table.evidence, table.unshared:
+        for column, gains in zip(sums.T, observed.lesson.evidence.T, strict=True):
+            np.add.at(column, slot, gains)
+    table.difficulty[slot] = model.difficulty(table.evidence[slot])
+    for catalog, count in Counter(observed.catalogs).items():
+        catalog.regraded += count
 
 
 def predict(model: Model, merged: Merged) -> Floats:
-    """Each new answer's predicted recall, for a model that is not learning."""
-    answers = merged.answers
-    terms, term = _terms(merged)
-    difficulty = np.array([catalog.difficulty[slot] for catalog, slot in terms])[term]
-    curves = model.curves(merged.before, questions_of(answers, difficulty))
-    return model.recall(curves, answers["at"])
+    """The predicted recall of each of one or more new answers, for a model that is not learning."""
+    difficulty: Floats | float = 0.0
+    if isinstance(model, LearningModel):
+        catalogs, slot = _terms(merged)
+        difficulty = catalogs[0].table.difficulty[slot]
+    curves = model.curves(merged.before, questions_of(merged.answers, difficulty))
+    return model.recall(curves, merged.answers["at"])
 
 
-def _terms(merged: Merged) -> tuple[list[Term], Ints]:
-    pairs = zip(merged.decks, merged.events, strict=True)
-    return _distinct([(deck.catalog, deck.catalog.slot_of[event.term_id]) for deck, event in pairs])
-
-
-def _evidence(terms: Sequence[Term]) -> Floats:
-    data = bytearray().join([catalog.evidence[2 * slot : 2 * slot + 2] for catalog, slot in terms])
-    return np.frombuffer(data).reshape(-1, 2)
-
-
-def _distinct(items: list[Item]) -> tuple[list[Item], Ints]:
-    position: dict[Item, int] = {}
-    positions = [position.setdefault(item, len(position)) for item in items]
-    return list(position), np.array(positions, int)
+def _terms(merged: Merged) -> tuple[list[Catalog], Ints]:
+    catalogs = [deck.catalog for deck in merged.decks]
+    pairs = zip(catalogs, merged.events, strict=True)
+    return catalogs, np.array([catalog.slot_of[event.term_id] for catalog, event in pairs])

@@ -1,32 +1,37 @@
 """The terms of many decks as flat arrays: which are in play, and which are eligible."""
 
-from collections.abc import Iterator, Sequence
-from itertools import compress, filterfalse, islice
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, compress, filterfalse, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from recallq.models.protocol import Bools, Floats, Ints, State
+from recallq.models.groups import Runs
+from recallq.models.protocol import Bools, Ints, State
 from recallq.study import rules
-from recallq.study.catalog import AS_MET
 from recallq.study.deck import Deck
 from recallq.study.rows import RowFormat, take
 from recallq.study.shortlist import LEARNING, MASTERED, Shortlist
+from recallq.study.term_table import AS_MET
 
 NEVER_ASKED = 2**31  # questions waited
 
 
 class Terms(NamedTuple):
-    """One entry for each row of each deck, then one for each unseen term that may enter."""
-
     deck: Ints  # a position in the decks given
-    slot: Ints  # in that deck's catalog
+    slot: Ints  # in their table
     rows: State
-    eligible: Bools
-    mastered: Bools
     asked: Ints  # a bit per direction; 0 if the term is out of play
-    order: Ints
-    difficulty: Floats
+
+    def only(self, kept: Ints) -> "Terms":
+        deck, slot, rows, asked = self
+        return Terms(deck.take(kept), slot.take(kept), take(rows, kept), asked.take(kept))
+
+    def then(self, more: "Terms") -> "Terms":
+        def joined(a: np.ndarray, b: np.ndarray) -> np.ndarray:  # as bytes, for the rows' sake
+            return np.concatenate([a.view(np.uint8), b.view(np.uint8)]).view(a.dtype)
+
+        return Terms(*map(joined, self, more)) if len(more.deck) else self
 
 
 class Counts(NamedTuple):
@@ -37,58 +42,49 @@ class Counts(NamedTuple):
     mastered: Ints
 
 
-class Catalogs:
-    """The columns of several decks' catalogs, end to end."""
+class Survey(NamedTuple):
+    terms: Terms  # one for each row of each deck
+    eligible: Bools
+    mastered: Bools
+    admitted: Terms  # the unseen terms that may enter
+    counts: Counts
 
-    def __init__(self, decks: Sequence[Deck]) -> None:
-        start_of = dict.fromkeys([deck.catalog for deck in decks], 0)
-        start = 0
-        for catalog in start_of:
-            start_of[catalog] = start
-            start += len(catalog.terms)
-        self._start = np.array([start_of[deck.catalog] for deck in decks])
-        self._asked = np.frombuffer(b"".join([each.asked for each in start_of]), np.uint8)
-        self._order = np.frombuffer(b"".join([each.order for each in start_of]), np.uintc)
-        self._difficulty = np.frombuffer(b"".join([each.difficulty for each in start_of]))
-
-    def look_up(self, deck: Ints, slot: Ints) -> tuple[Ints, Ints, Floats]:
-        place = self._start[deck] + slot
-        return self._asked[place], self._order[place], self._difficulty[place]
-
-    def unseen(self, deck: Ints, slot: Ints, rows: State) -> Terms:
-        eligible = np.ones(len(deck), bool)
-        return Terms(deck, slot, rows, eligible, ~eligible, *self.look_up(deck, slot))
+    def candidates(self) -> Terms:
+        """The terms that may be queued."""
+        return self.terms.only(np.flatnonzero(self.eligible)).then(self.admitted)
 
 
 def survey(
     decks: Sequence[Deck], row_format: RowFormat, shortlists: Sequence[Shortlist] | None = None
-) -> tuple[Terms, Counts]:
+) -> Survey:
     """Apply the study rules to the decks; with a shortlist for each, to the rows on those."""
-    deck, slot, rows = _gather(decks, row_format, shortlists)
-    catalogs = Catalogs(decks)
-    asked, order, difficulty = catalogs.look_up(deck, slot)
+    runs, slot, rows = _gather(decks, row_format, shortlists)
     parked = np.array([each.parked for each in shortlists or ()] or [[0, 0, 0]]).T
-
-    met, turn = rows["progress"]["met"], rows["turn"]
-    asked = np.where(asked == AS_MET, met, asked * (met != 0))
-    seen = np.bincount(deck[asked != 0], minlength=len(decks)) + parked[LEARNING] + parked[MASTERED]
+    turn, progress = row_format.for_rules(rows)
+    met, asked = progress["met"].copy(), decks[0].catalog.table.asked.take(slot)
+    asked = (asked == AS_MET) * met | (asked & ~np.uint8(AS_MET)) * (met != 0)
+    seen = runs.count(asked != 0) + parked[LEARNING] + parked[MASTERED]
     set_size = np.array([each.catalog.set_size for each in decks])
     unseen = np.maximum(set_size - seen, 0)
-    turns = np.array([each.turns for each in decks])
+    turns = np.array([each.turns for each in decks], np.uint32)
     if not turns.all():  # a deck whose events were all undone has not begun
-        begun = np.bincount(deck[met != 0], minlength=len(decks)) > 0
-        unseen *= begun | np.array([each.opened_at > 0 for each in decks])
-    waited = np.where(turn != 0, turns[deck] - turn, NEVER_ASKED)
-    verdict = rules.judge(rows["progress"], asked, waited, deck, unseen, set_size)
-    mastered = np.bincount(deck[verdict.mastered], minlength=len(decks)) + parked[MASTERED]
+        unseen *= (runs.count(met != 0) > 0) | np.array([each.opened_at > 0 for each in decks])
+    waited = runs.spread(turns) - turn
+    waited[turn == 0] = NEVER_ASKED
+    verdict = rules.judge(progress, asked, waited, runs, unseen, set_size)
+    mastered = runs.count(verdict.mastered) + parked[MASTERED]
 
-    terms = Terms(deck, slot, rows, verdict.eligible, verdict.mastered, asked, order, difficulty)
-    if verdict.room.any():
-        has_blank_rows = np.bincount(deck[met == 0], minlength=len(decks)) > 0
-        slots, names = _admit(decks, verdict.room, has_blank_rows, row_format, shortlists)
-        new_deck = np.repeat(np.arange(len(decks)), verdict.room)
-        terms = join(terms, catalogs.unseen(new_deck, slots, row_format.initial(names)))
-    return terms, Counts(unseen, seen - mastered, mastered)
+    admitted = _admit(decks, verdict.room, runs.count(met == 0) > 0, row_format, shortlists)
+    terms, counts = Terms(runs.group, slot, rows, asked), Counts(unseen, seen - mastered, mastered)
+    return Survey(terms, verdict.eligible, verdict.mastered, admitted, counts)
+
+
+def never_met(decks: Sequence[Deck], names: Mapping[int, list[str]], rows: RowFormat) -> Terms:
+    """Terms that have no answers, from their ids by deck."""
+    slots = [slot for place, some in names.items() for slot in decks[place].catalog.slots(some)]
+    deck = np.array(list(names), int).repeat(np.array(list(map(len, names.values())), int))
+    table, slot = decks[0].catalog.table, np.array(slots, np.intc)
+    return Terms(deck, slot, rows.initial(list(chain(*names.values()))), table.asked.take(slot))
 
 
 def unseen_terms(deck: Deck, met: Ints | None, likely: Sequence[str] = ()) -> Iterator[str]:
@@ -105,15 +101,15 @@ def unseen_terms(deck: Deck, met: Ints | None, likely: Sequence[str] = ()) -> It
 
 def _gather(
     decks: Sequence[Deck], row_format: RowFormat, shortlists: Sequence[Shortlist] | None
-) -> tuple[Ints, Ints, State]:
+) -> tuple[Runs, Ints, State]:
     slots: list[Any] = [deck.slots for deck in decks]
     rows: list[Any] = [deck.rows for deck in decks]
     for place, shortlist in enumerate(shortlists or ()):
         listed = np.array(shortlist.rows)
         slots[place] = np.frombuffer(slots[place], np.intc)[listed]
         rows[place] = take(row_format.read(rows[place]), listed).tobytes()
-    deck = np.repeat(np.arange(len(decks)), list(map(len, slots)))
-    return deck, np.frombuffer(b"".join(slots), np.intc), row_format.read(b"".join(rows))
+    runs = Runs(np.fromiter(map(len, slots), int, len(slots)))
+    return runs, np.frombuffer(b"".join(slots), np.intc), row_format.read(b"".join(rows))
 
 
 def _admit(
@@ -122,21 +118,11 @@ def _admit(
     has_blank_rows: Bools,
     row_format: RowFormat,
     shortlists: Sequence[Shortlist] | None,
-) -> tuple[Ints, list[str]]:
-    slots: list[int] = []
-    names: list[str] = []
+) -> Terms:
+    names = {}
     for place in np.flatnonzero(room).tolist():
         deck = decks[place]
         met = row_format.read(deck.rows)["progress"]["met"] if has_blank_rows[place] else None
         likely = shortlists[place].upcoming if shortlists else ()
-        chosen = list(islice(unseen_terms(deck, met, likely), room[place]))
-        names += chosen
-        slots += deck.catalog.slots(chosen)
-    return np.array(slots, np.intc), names
-
-
-def join(first: Terms, second: Terms) -> Terms:
-    def joined(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.frombuffer(b"".join([a.view(np.uint8).data, b.view(np.uint8).data]), a.dtype)
-
-    return Terms(*map(joined, first, second))
+        names[place] = list(islice(unseen_terms(deck, met, likely), room[place]))
+    return never_met(decks, names, row_format)

@@ -12,7 +12,7 @@ import numpy as np
 from recallq.events.event import ANSWER, Event
 from recallq.models.fold import fold
 from recallq.models.protocol import PASS_MARK, Floats, Model, Questions
-from recallq.study.merge import as_answers
+from recallq.study.steps import as_answers
 
 _AHEAD: Final = {"1 min": 60, "1 hour": 3600, "1 day": 86400, "1 month": 30 * 86400}  # seconds
 _HORIZON: Final = 365 * 86400.0

@@ -12,6 +12,7 @@ from recallq.study.merge import merge
 from recallq.study.ranking import Ranker
 from recallq.study.rows import RowFormat
 from recallq.study.teaching import add_evidence, teach
+from recallq.study.term_table import TermTable
 
 
 class Served:
@@ -26,7 +27,8 @@ class Served:
         self._model = model
         self._ranker = Ranker(RowFormat(model), queue_size=1, tolerance=1)  # never refreshed
         self._names = tuple(map(str, range(terms)))
-        catalogs = {each: self._catalog(str(each)) for each in set(classes)}
+        table, sets = TermTable(), {each: TermSet(str(each), self._names) for each in classes}
+        catalogs = {each: Catalog(table, str(each), sets[each]) for each in sets}
         self._decks = [
             Deck(Learner(str(learner)), catalogs[each]) for learner, each in enumerate(classes)
         ]
@@ -37,28 +39,19 @@ class Served:
     def choose(self, learners: Ints, now: float) -> Ints:
         decks = [self._decks[learner] for learner in learners.tolist()]
         rankings = self._ranker.rank(decks, self._model, now)
-        return np.array([int(each.members[0].partition(":")[2]) for each in rankings])
+        return np.array([int(each.members[0].partition(":")[2]) for each in rankings.each()])
 
     def record(self, learners: Ints, terms: Ints, right: Bools, now: float) -> None:
-        at, work = round(now * MICROSECONDS), []
-        scores = right.astype(float).tolist()
-        for learner, term, score in zip(learners.tolist(), terms.tolist(), scores, strict=True):
-            deck = self._decks[learner]
-            event = Event(ANSWER, *_ids(deck), self._names[term], str(at), at, score=score)
-            work.append((deck, [event]))
-        merged = merge(work, self._ranker.row_format)
+        at, decks = round(now * MICROSECONDS), [self._decks[each] for each in learners.tolist()]
+        events = [
+            Event(ANSWER, *_ids(deck), self._names[term], str(at), at, score=float(is_right))
+            for deck, term, is_right in zip(decks, terms.tolist(), right.tolist(), strict=True)
+        ]
+        merged = merge(decks, events, range(len(decks)), self._ranker.row_format)
         if isinstance(self._model, LearningModel):
             observed = teach(self._model, merged)
-            add_evidence(self._model, observed, np.arange(len(work)))
+            add_evidence(self._model, observed)
             self._model = self._model.learn(observed.lesson.examples)
-
-    def _catalog(self, set_id: str) -> Catalog:
-        catalog = Catalog(set_id, TermSet(set_id, self._names))
-        no_evidence = np.zeros((len(self._names), 2))
-        if isinstance(self._model, LearningModel):
-            difficulty = self._model.difficulty(no_evidence)
-            catalog.grade_from(0, no_evidence.tobytes(), difficulty.tobytes())
-        return catalog
 
 
 def _ids(deck: Deck) -> tuple[str, str]:

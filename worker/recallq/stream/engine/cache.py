@@ -14,21 +14,22 @@ class LearnerCache:
     def __init__(self, sets: SetStore, budget: int) -> None:
         self.sets = sets
         self._budget = budget  # bytes
-        self._learners: OrderedDict[str, StoredLearner] = OrderedDict()  # coldest first
+        self._learners: OrderedDict[str, StoredLearner] = OrderedDict()  # the next to go first
         self._size = 0
         self._catalog_size = 0
         self._grown = 0  # a running total of bytes: catalogs grow as their decks do
         self._measured_at = 0
 
-    def take(self, user_ids: Iterable[str]) -> Learners:
-        """Remove these learners, to be changed. Only those who are then saved come back."""
-        pop = self._learners.pop
-        taken = {user_id: learner for user_id in user_ids if (learner := pop(user_id, None))}
-        self._size -= sum([learner.cached_size for learner in taken.values()])
-        return taken
+    def find(self, user_ids: Iterable[str]) -> Learners:
+        """Those who are held. A learner who is then changed but not saved must be dropped."""
+        get = self._learners.get
+        found = {user_id: learner for user_id in user_ids if (learner := get(user_id))}
+        for learner in found.values():
+            learner.in_use = True
+        return found
 
     def put(self, learners: Iterable[StoredLearner], active: bool) -> None:
-        """A learner read only for a refresh is the first to go, and pushes out nobody."""
+        """Add or weigh again. One read only for a refresh goes first, and pushes out nobody."""
         for learner in learners:
             size = 500
             for deck in learner.decks.values():
@@ -37,15 +38,22 @@ class LearnerCache:
             if not (active or learner.cached_size):
                 self._learners.move_to_end(learner.user_id, last=False)
             self._grown += size - learner.cached_size
+            self._size += size - learner.cached_size
             learner.cached_size = size
-            self._size += size
         self._trim()
 
+    def drop(self, learners: Iterable[StoredLearner]) -> None:
+        """Learners and their decks refer to each other: parted, they go without a collection."""
+        for learner in learners:
+            self._learners.pop(learner.user_id, None)
+            self._size -= learner.cached_size
+            learner.cached_size = 0
+            learner.decks.clear()
+
     def clear(self) -> None:
-        release(self._learners.values())
-        self._learners.clear()
+        self.drop(list(self._learners.values()))
         self.sets.catalogs.clear()
-        self._size = self._catalog_size = 0
+        self._catalog_size = 0
 
     def _trim(self) -> None:
         # Measuring the catalogs takes a pass over them all, so it waits until they may have grown.
@@ -53,12 +61,9 @@ class LearnerCache:
             self._catalog_size = sum(catalog.size() for catalog in self.sets.catalogs.values())
             self._measured_at = growth
         while self._learners and self._size + self._catalog_size > self._budget:
-            _, learner = self._learners.popitem(last=False)
-            self._size -= learner.cached_size
-            release([learner])
-
-
-def release(learners: Iterable[StoredLearner]) -> None:
-    """Learners and their decks refer to each other: part them, and they go without a collection."""
-    for learner in learners:
-        learner.decks.clear()
+            learner = next(iter(self._learners.values()))
+            if learner.in_use:  # a second chance costs less than a move at every answer
+                learner.in_use = False
+                self._learners.move_to_end(learner.user_id)
+            else:
+                self.drop([learner])

@@ -7,12 +7,11 @@ improved by one replica at a time, which holds a lease, and the others follow th
 import os
 from collections.abc import Iterable
 
-import numpy as np
-
-from recallq.models.protocol import Ints, LearningModel
+from recallq.models.protocol import LearningModel
 from recallq.store.learning import LearningStore
+from recallq.study.catalog import Catalog
 from recallq.study.deck import Deck
-from recallq.study.teaching import Observed, Term, add_evidence
+from recallq.study.teaching import Observed, add_evidence
 
 SHARE_SECONDS = 0.5
 # Evidence for many terms waits longer, since a term costs the same however many answers it had.
@@ -29,7 +28,7 @@ class Learning:
         self._leading = False
         self._lease_is_free = False
         self._unshared = False  # the weights have changed since they were last written
-        self._evidence: dict[Term, list[float]] = {}  # not yet in Redis
+        self._evidence: dict[int, Catalog] = {}  # the slots with some that is not yet in Redis
         self._next_share = self._evidence_shared_at = 0.0
 
     async def prepare(self, decks: Iterable[Deck], now: float) -> None:
@@ -38,28 +37,25 @@ class Learning:
         starts = {}
         for catalog in {deck.catalog for deck in decks}:
             # Reading a term takes about 1 µs, so large sets are read less often.
-            if (
-                self.live
-                and now > catalog.evidence_read_at + REREAD_SECONDS + len(catalog.terms) / 1000
-            ):
-                starts[catalog], catalog.evidence_read_at = 0, now
-            elif len(catalog.evidence) < 2 * len(catalog.terms):
-                starts[catalog] = len(catalog.evidence) // 2
+            if self.live and now > catalog.graded_at + REREAD_SECONDS + len(catalog.terms) / 1000:
+                starts[catalog], catalog.graded_at = 0, now
+            elif catalog.graded < len(catalog.terms):
+                starts[catalog] = catalog.graded
         if 0 in starts.values():
             await self._share_evidence(now)  # or the read would undo what only this replica knows
         await self._store.grade(starts)
 
-    async def learn(self, observed: Observed, saved: np.ndarray) -> None:
-        """Learn from the answers that were saved: the others will come again."""
-        if not saved.any():
+    async def learn(self, observed: Observed) -> None:
+        """Learn from answers that have been saved."""
+        if not observed.catalogs:
             return
-        positions = np.flatnonzero(saved)
-        self._add_evidence(observed, positions)
+        add_evidence(self.model, observed)
+        self._evidence.update(zip(observed.slot.tolist(), observed.catalogs, strict=True))
         if self._lease_is_free:
             self._lease_is_free = False
             self._leading = await self._lead(b"")
         if self._leading:
-            self.model, self._unshared = self.model.learn(observed.lesson.examples[positions]), True
+            self.model, self._unshared = self.model.learn(observed.lesson.examples), True
 
     async def share(self, now: float) -> None:
         """Exchange what has been learned, if it is time. An idle leader lets its lease lapse."""
@@ -76,18 +72,14 @@ class Learning:
 
     def forget(self) -> None:
         """Follow Redis again: the answers that it forgot are about to be learned from once more."""
+        for slot, catalog in self._evidence.items():
+            catalog.table.unshared[slot] = 0
         self._evidence.clear()
         self._leading = self._lease_is_free = self._unshared = False
         self._next_share = 0.0
 
     async def _lead(self, holder: bytes) -> bool:
         return await self._store.write_weights(self.model, holder, self._name)
-
-    def _add_evidence(self, observed: Observed, positions: Ints) -> None:
-        for term, (first, second) in add_evidence(self.model, observed, positions).items():
-            pending = self._evidence.setdefault(term, [0.0, 0.0])
-            pending[0] += first
-            pending[1] += second
 
     async def _share_evidence(self, now: float) -> None:
         # Not retried: adding twice would do more harm to an estimate than not adding at all.

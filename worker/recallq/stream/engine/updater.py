@@ -1,23 +1,29 @@
 """The one path by which decks change: load, merge, rank, write, and again after a lost race."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from itertools import compress
+from operator import attrgetter
 
 import numpy as np
 
 from recallq.events.event import Event
+from recallq.models.groups import distinct
 from recallq.models.protocol import Floats, Model
 from recallq.settings import Settings
 from recallq.store.connection import Connection
-from recallq.store.decks import DeckId, DeckStore, Learners
+from recallq.store.decks import DeckStore, Learners
 from recallq.store.encoding import StoredDeck, StoredLearner
 from recallq.store.keys import Keys
+from recallq.store.saving import Batch, encode_statuses, save
 from recallq.store.schedule import Rescheduling
-from recallq.stream.engine.cache import LearnerCache, release
+from recallq.stream.engine.cache import LearnerCache
 from recallq.stream.engine.learning import Learning
 from recallq.stream.engine.work import Tally, Work
 from recallq.study.crossing import FOREVER
 from recallq.study.merge import Merged, merge
-from recallq.study.ranking import Ranker, Ranking
+from recallq.study.ranking import Ranker
+from recallq.study.rankings import Rankings
 from recallq.study.rows import RowFormat
 from recallq.study.teaching import Observed, predict, teach
 
@@ -51,12 +57,13 @@ class Updater:
 
     async def update(self, work: Work, own_shards: Collection[int], tally: Tally) -> None:
         """Returns once all of the work is in Redis. Safe to repeat after an OutageError."""
-        while work.events or work.erasures:
-            learners = self._cache.take([*(user_id for user_id, _ in work.events), *work.erasures])
+        while work:
+            user_ids = [event.user_id for event in work.events]
+            learners = self._cache.find([*user_ids, *work.erasures, *dict(work.rescored)])
             try:
                 work = await self._attempt(work, learners, own_shards, tally)
             except BaseException:
-                release(learners.values())
+                self._cache.drop(learners.values())
                 raise
 
     async def _attempt(
@@ -64,53 +71,66 @@ class Updater:
     ) -> Work:
         """Returns the work of the learners whom another replica wrote first."""
         rescheduling = Rescheduling(self._connection, self._keys, work.spent)
-        events = await self._load(work, learners, tally)
+        work, loaded = await self._load(work, learners, tally)
         for user_id, until in work.erasures.items():
             self._erase(learners[user_id], until, rescheduling)
-        decks_of, deck_events, erased = _by_deck(events, learners)
-        merged = merge(deck_events.items(), self._format)
+        batch, places = _line_up(work, learners)
+        events, kept_places, erased = _unerased(work.events, places, learners)
+        merged = merge(batch.decks, events, kept_places, self._format)
         if self._learning:
-            await self._learning.prepare(deck_events, self._clock())
+            await self._learning.prepare(batch.decks, self._clock())
         predicted, observed = self._observe(merged)
 
         now = self._clock()
-        rankings = self._rank(deck_events, work, own_shards, rescheduling, now)
+        shard_of = dict(zip(places, work.shards, strict=True))
+        rankings = self._rank(batch.decks, work, shard_of, own_shards, rescheduling, now)
         await rescheduling.prepare(now)
-        lost = await self._decks.save(decks_of, rankings, self._model.model, now, work.has_events)
-        release(lost)
+        statuses = encode_statuses(batch.decks, rankings, self._model.model, now)
+        lost, resized = await save(
+            self._connection, self._keys, batch, merged.changed, rankings, statuses, work.has_events
+        )
+        self._cache.drop(lost)
         losers = {learners.pop(learner.user_id).user_id for learner in lost}
-        erased_until = {user_id: learner.erased_until for user_id, learner in learners.items()}
-        unused = await rescheduling.finish(erased_until, now)
+        unused = await rescheduling.finish(learners, now)
 
-        saved = np.ones(len(merged.events), bool)
+        outcomes = merged.answers["score"]
         if losers:
-            saved[:] = [event.user_id not in losers for event in merged.events]
+            saved = np.flatnonzero([event.user_id not in losers for event in merged.events])
+            predicted, outcomes = predicted[saved], outcomes[saved]
+            observed = observed and observed.only(saved)
         if self._learning and observed:
-            await self._learning.learn(observed, saved)
-        self._cache.put(learners.values(), work.has_events)
+            await self._learning.learn(observed)
+        grown = [*loaded, *(deck.learner.user_id for deck in resized)]
+        self._cache.put([learners[each] for each in grown if each in learners], work.has_events)
         _count(tally, merged, erased, losers)
-        tally.predicted.append(predicted[saved])
-        tally.observed.append(merged.answers["score"][saved])
+        tally.predicted.append(predicted)
+        tally.observed.append(outcomes)
         return work.of(losers, unused) if losers else Work()
 
-    async def _load(
-        self, work: Work, learners: Learners, tally: Tally
-    ) -> dict[DeckId, list[Event]]:
-        """Read what is not in memory. Returns the events of every deck that must be written."""
-        events = dict(work.events)
-        for deck_id in await self._decks.list_decks(list(work.erasures), learners):
-            events.setdefault(deck_id, [])
-        missing = [
-            (user_id, set_id)
-            for user_id, set_id in events
-            if user_id not in learners or set_id not in learners[user_id].decks
-        ]
-        for deck_id, error in (await self._decks.load(missing, learners)).items():
-            user_id, set_id = deck_id
-            if user_id not in work.erasures:  # for an erasure, the empty deck deletes it
-                tally.damaged[deck_id] = error
-                del events[deck_id], learners[user_id].decks[set_id]
-        return events
+    async def _load(self, work: Work, learners: Learners, tally: Tally) -> tuple[Work, list[str]]:
+        """Read what is not in memory. Returns the work that can be done, and whose was read."""
+        erased = await self._decks.list_decks(list(work.erasures), learners)
+        missing = dict.fromkeys(
+            [
+                (user_id, set_id)
+                for user_id, set_id in [
+                    *[event[1:3] for event in work.events],
+                    *work.rescored,
+                    *erased,
+                ]
+                if user_id not in learners or set_id not in learners[user_id].decks
+            ]
+        )
+        work = replace(work, rescored=[*work.rescored, *erased])
+        damaged = await self._decks.load(list(missing), learners)
+        # For an erasure, the empty deck deletes the damaged one.
+        if damaged := {deck: why for deck, why in damaged.items() if deck[0] not in work.erasures}:
+            tally.damaged |= damaged
+            for user_id, set_id in damaged:
+                del learners[user_id].decks[set_id]
+            work = work.only([event[1:3] not in damaged for event in work.events])
+            work.rescored = [deck for deck in work.rescored if deck not in damaged]
+        return work, [*dict(missing.keys()), *work.erasures]
 
     def _erase(self, learner: StoredLearner, until: int, rescheduling: Rescheduling) -> None:
         """Build each deck again from its later events."""
@@ -118,8 +138,9 @@ class Updater:
             return
         for set_id, old in learner.decks.items():
             rescheduling.erase(old, self._clock())
-            deck = StoredDeck(learner, old.catalog, keys=old.keys, shards=old.shards[-1:])
-            merge([(deck, [event for event in old.events() if event.at > until])], self._format)
+            deck = StoredDeck(learner, old.catalog, shards=old.shards[-1:])
+            later = [event for event in old.events() if event.at > until]
+            merge([deck], later, [0] * len(later), self._format)
             deck.recent = [event_id for event_id in old.recent if event_id in deck.recent]
             learner.decks[set_id] = deck
         learner.erased_until, learner.profile = until, b""
@@ -134,46 +155,63 @@ class Updater:
 
     def _rank(
         self,
-        touched: Collection[StoredDeck],
+        decks: list[StoredDeck],
         work: Work,
+        shard_of: dict[int, int],
         own_shards: Collection[int],
         rescheduling: Rescheduling,
         now: float,
-    ) -> dict[StoredDeck, Ranking]:
-        """Rank the decks, and move those in the schedule whose entries no longer serve."""
-        decks = [deck for deck in touched if not deck.is_empty()]
-        spent, soon = {entry.ticket for entry in work.spent}, now + KEEP_ENTRY_SECONDS
-        shards = [deck.shards[-1] if deck.shards else -1 for deck in decks]
-        kept_until = np.array([0 if deck.ticket in spent else deck.refresh_at for deck in decks])
-        for place, shard in enumerate(shards):
-            if shard not in own_shards:
-                deck_id = decks[place].learner.user_id, decks[place].catalog.set_id
-                if deck_id in work.shard_of:
-                    shards[place], kept_until[place] = work.shard_of[deck_id], 0
-        limits = np.where(kept_until > soon, kept_until - now, np.inf)
+    ) -> Rankings:
+        """Rank the decks, and move those in the schedule whose entries no longer serve.
+
+        `shard_of` gives, by its place, the shard from which a deck's events came.
+        """
+        kept_until = np.array([deck.refresh_at for deck in decks])
+        if spent := {entry.ticket for entry in work.spent}:
+            kept_until[np.array([deck.ticket in spent for deck in decks], bool)] = 0
+        limits = np.where(kept_until > now + KEEP_ENTRY_SECONDS, kept_until - now, np.inf)
         rankings = self._ranker.rank(
             decks, self._model, now, np.minimum(limits, FOREVER), work.has_events
         )
-        true_for = [ranking.true_for for ranking in rankings]
-        for place in np.flatnonzero(true_for < limits - 0.001).tolist():
-            rescheduling.move(decks[place], shards[place], now + true_for[place], now)
-        return dict(zip(decks, rankings, strict=True))
+        moved = np.flatnonzero(rankings.true_for < limits - 0.001)
+        for place, at in zip(
+            moved.tolist(), (now + rankings.true_for[moved]).tolist(), strict=True
+        ):
+            if not (deck := decks[place]).is_empty():
+                shard = deck.shards[-1] if deck.shards else -1
+                if shard not in own_shards:
+                    shard = shard_of.get(place, shard)
+                rescheduling.move(deck, shard, at, now)
+                if shard not in own_shards:
+                    deck.refresh_at = 0.0
+        return rankings
 
 
-def _by_deck(
-    events: dict[DeckId, list[Event]], learners: Learners
-) -> tuple[dict[StoredLearner, list[StoredDeck]], dict[StoredDeck, list[Event]], list[Event]]:
-    """Each learner's decks, each deck's events, and the events that an erasure rules out."""
-    decks_of: dict[StoredLearner, list[StoredDeck]] = {each: [] for each in learners.values()}
-    deck_events, erased = {}, []
-    for (user_id, set_id), new in events.items():
-        learner = learners[user_id]
-        if learner.erased_until:
-            erased += [event for event in new if event.at <= learner.erased_until]
-            new = [event for event in new if event.at > learner.erased_until]
-        decks_of[learner].append(deck := learner.decks[set_id])
-        deck_events[deck] = new
-    return decks_of, deck_events, erased
+def _line_up(work: Work, learners: Learners) -> tuple[Batch, list[int]]:
+    """The decks to write, and the place of each event's among them."""
+    named = [learners[event.user_id].decks[event.set_id] for event in work.events]
+    named += [learners[user_id].decks[set_id] for user_id, set_id in work.rescored]
+    decks, places = distinct(named)
+    owning, owners = distinct([deck.learner for deck in decks])
+    if len(owning) < len(decks):
+        order = owners.argsort(kind="stable")
+        decks, owners = [decks[place] for place in order.tolist()], owners[order]
+        places = order.argsort()[places]
+    if len(owning) < len(learners):  # some have no deck to write
+        owning = list(dict.fromkeys([*owning, *learners.values()]))
+    batch = Batch(owning, decks, owners)
+    return batch, places[: len(work.events)].tolist()
+
+
+def _unerased(
+    events: Sequence[Event], places: list[int], learners: Learners
+) -> tuple[Sequence[Event], list[int], list[Event]]:
+    """The events that follow their learner's erasure, with their places; and the others."""
+    if not any(map(attrgetter("erased_until"), learners.values())):
+        return events, places, []
+    kept = [event.at > learners[event.user_id].erased_until for event in events]
+    erased = [event for event, is_kept in zip(events, kept, strict=True) if not is_kept]
+    return list(compress(events, kept)), list(compress(places, kept)), erased
 
 
 def _count(tally: Tally, merged: Merged, erased: list[Event], losers: set[str]) -> None:

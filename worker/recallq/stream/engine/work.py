@@ -1,7 +1,10 @@
 """A batch of decks to bring up to date, and the account of what became of it."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress, pairwise
+
+import numpy as np
 
 from recallq.events.event import ERASE, Event
 from recallq.models.protocol import Floats
@@ -11,27 +14,35 @@ from recallq.store.schedule import Entry
 
 # Larger batches spread NumPy's cost per call no further, and fall out of the processor's cache.
 DECKS_AT_ONCE = 512
+_ERASURES_AT_ONCE = 32  # each brings in all of its learner's decks
 
 
 @dataclass
 class Work:
-    """A deck with no events is only rescored."""
-
-    events: dict[DeckId, list[Event]] = field(default_factory=dict)
-    shard_of: dict[DeckId, int] = field(default_factory=dict)  # where its events came from
+    events: Sequence[Event] = ()  # of any kind but `erase`
+    shards: Sequence[int] = ()  # where each came from
     erasures: dict[str, int] = field(default_factory=dict)  # user id to erased-until time
-    spent: list[Entry] = field(default_factory=list)  # of these decks, to leave the schedule
+    rescored: Sequence[DeckId] = ()
+    spent: list[Entry] = field(default_factory=list)  # of its decks, to leave the schedule
+
+    def __bool__(self) -> bool:
+        return bool(self.has_events or self.rescored)
 
     @property
     def has_events(self) -> bool:
-        return bool(self.shard_of or self.erasures)
+        return bool(self.events or self.erasures)
+
+    def only(self, kept: Sequence[bool]) -> "Work":
+        """Without some of the events."""
+        events, shards = list(compress(self.events, kept)), list(compress(self.shards, kept))
+        return replace(self, events=events, shards=shards)
 
     def of(self, user_ids: Collection[str], also_spent: list[Entry]) -> "Work":
-        return Work(
-            {deck: events for deck, events in self.events.items() if deck[0] in user_ids},
-            self.shard_of,
-            {user: until for user, until in self.erasures.items() if user in user_ids},
-            [entry for entry in self.spent if entry.user_id in user_ids] + also_spent,
+        return replace(
+            self.only([event.user_id in user_ids for event in self.events]),
+            erasures={user: until for user, until in self.erasures.items() if user in user_ids},
+            rescored=[deck for deck in self.rescored if deck[0] in user_ids],
+            spent=[entry for entry in self.spent if entry.user_id in user_ids] + also_spent,
         )
 
 
@@ -47,23 +58,18 @@ class Tally:
 
 
 def work_from_events(events: Sequence[Event], shards: Sequence[int]) -> Iterator[Work]:
-    work, size = Work(), 0
-    for event, shard in zip(events, shards, strict=True):
-        deck_id = event[1:3]
-        if event.kind != ERASE and deck_id in work.events:
-            work.events[deck_id].append(event)
-            continue
-        if size >= DECKS_AT_ONCE:
-            yield work
-            work, size = Work(), 0
-        if event.kind == ERASE:
-            work.erasures[event.user_id] = max(event.at, work.erasures.get(event.user_id, 0))
-            size += 16  # it brings in all of the learner's decks
-        else:
-            work.events[deck_id], work.shard_of[deck_id] = [event], shard
-            size += 1
-    if size:
-        yield work
+    """Erasures come first, which saves applying what they rule out."""
+    work = Work(events, shards)
+    if ERASE in (kinds := [event.kind for event in events]):
+        erasures = sorted((event.at, event.user_id) for event in events if event.kind == ERASE)
+        for start in range(0, len(erasures), _ERASURES_AT_ONCE):
+            some = erasures[start : start + _ERASURES_AT_ONCE]
+            yield Work(erasures={user_id: until for until, user_id in some})
+        work = work.only([kind != ERASE for kind in kinds])
+    learners = len({event.user_id for event in work.events})
+    pieces = -(-learners // DECKS_AT_ONCE)
+    for start, stop in pairwise(np.linspace(0, len(work.events), pieces + 1, dtype=int).tolist()):
+        yield Work(work.events[start:stop], work.shards[start:stop])
 
 
 def work_from_decks(due: Collection[Entry], swept: Sequence[DeckId]) -> Iterator[Work]:
@@ -74,4 +80,4 @@ def work_from_decks(due: Collection[Entry], swept: Sequence[DeckId]) -> Iterator
     for start in range(0, len(decks), DECKS_AT_ONCE):
         some = decks[start : start + DECKS_AT_ONCE]
         spent = [entry for deck in some for entry in entries.get(deck, ())]
-        yield Work({deck: [] for deck in some}, spent=spent)
+        yield Work(rescored=some, spent=spent)
