@@ -65,9 +65,9 @@ class StoredDeck(Deck):
     refresh_at: float = 0.0  # when that entry falls due; 0 unless this replica made and owns it
 
     def size(self) -> int:
-        """Bytes of memory, roughly, until it is next written whole."""
-        stored = self.capacity * 9 // 8 + self.log.table_size(self.capacity - len(self.rows))
-        return 1700 + 45 * len(self.slots) + stored
+        """Bytes of memory, roughly, on average until it is next written whole."""
+        room = self.capacity - self.layout.log_start - self.logged
+        return 1500 + 40 * len(self.slots) + len(self.rows) + self.log.size(room // 2)
 
 
 _decode_learner = msgspec.msgpack.Decoder(tuple[bytes, int, bytes]).decode

@@ -59,7 +59,7 @@ class AnswerLog:
     def records(self) -> list[Record]:
         return list(split_records(bytes(self.data)))
 
-    def table_size(self, room: int) -> int:
-        """Roughly, the bytes that its table of names may take before it has grown by `room`."""
-        size = len(self.data) + room
-        return 0 if size < _SEARCHABLE_BYTES else 4 * size
+    def size(self, growth: int) -> int:
+        """Bytes of memory, roughly, once it has grown by so many."""
+        size = len(self.data) + growth
+        return size * 9 // 8 + (0 if size < _SEARCHABLE_BYTES else 4 * size)
