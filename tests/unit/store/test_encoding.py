@@ -13,7 +13,7 @@ from recallq.store.encoding import (
     encode_learners,
     encode_whole,
 )
-from recallq.store.patches import REPLACE, patches_for
+from recallq.store.patches import REPLACE, TRIM, patches_for
 from recallq.study.rows import RowFormat
 from tests.support.decks import merge_each, new_catalog
 from tests.support.events import answer, opening, random_log
@@ -33,7 +33,7 @@ def decode(data):
 
 
 def contents(deck):
-    header = deck.turns, deck.latest[0], deck.opened_at, deck.exam, deck.shards, deck.ticket
+    header = deck.turns, deck.latest_at, deck.opened_at, deck.exam, deck.shards, deck.ticket
     return deck.row_of, deck.rows, deck.events(), deck.folded_by, header
 
 
@@ -43,9 +43,10 @@ def store(deck, events, data):
     for offset, patch in zip(patches.offsets, patches.data, strict=True):
         if offset == REPLACE:
             data[:] = patch
-        else:
-            assert 0 <= offset <= len(data) - len(patch), "Redis would double the string's memory"
+        elif offset != TRIM:
+            data.extend(bytes(max(offset - len(data), 0)))
             data[offset : offset + len(patch)] = patch
+    assert len(data) == deck.capacity
     return sum(map(len, patches.data))
 
 

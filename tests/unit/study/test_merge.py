@@ -28,7 +28,7 @@ def state(deck, model=EBISU):
     rows = row_format.read(bytes(deck.rows))
     by_term = {term: rows[row].tobytes() for term, row in deck.row_of.items()}
     (queue,) = Ranker(row_format, 5, 0.02).rank([deck], model, START + 6000).each()
-    return by_term, sorted(deck.events()), deck.turns, deck.latest, queue
+    return by_term, sorted(deck.events()), deck.turns, deck.latest_at, queue
 
 
 def in_batches(rng, events):

@@ -21,6 +21,7 @@ from recallq.store.routing import Call, Cluster, OnePrimary, ask
 Job = tuple[Sequence[str], Any]
 
 OLDEST_REDIS = 7  # scripts declare flags
+_JOBS_PER_CALL = 256  # Redis serves no reader during a call
 _ATTEMPTS = 20  # of a call that Redis keeps refusing while its slot migrates
 
 # Redis's MessagePack predates the type for bytes, so they must go as strings.
@@ -33,9 +34,10 @@ class Column(NamedTuple):
     values: Sequence[Any]
     counts: Any  # per job, as a NumPy array
 
-    def by_job(self) -> list[Sequence[Any]]:
-        values = self.values
-        return [values[start:stop] for start, stop in pairwise([0, *self.counts.cumsum().tolist()])]
+    def split(self, jobs: int) -> list[Sequence[Any]]:
+        """The values of so many jobs at a time."""
+        ends = [*self.counts.cumsum()[jobs - 1 : -1 : jobs].tolist(), len(self.values)]
+        return [self.values[start:end] for start, end in pairwise([0, *ends])]
 
 
 class Script:
@@ -85,16 +87,15 @@ class Connection:
         """
         if not keys[0].values:
             return []
-        sharded = self.nodes.sharded
-        flags, calls, slots = (1,) * sharded, [], []
-        parts = [each.by_job() if sharded else [each.values] for each in (*keys, *columns)]
-        for values in zip(*parts, strict=True):
+        jobs, flags = (1, [1]) if self.nodes.sharded else (_JOBS_PER_CALL, [])
+        calls, slots = [], []
+        for values in zip(*(each.split(jobs) for each in (*keys, *columns)), strict=True):
             own = list(chain.from_iterable(values[: len(keys)]))
             calls.append(_evalsha(script, own, *arguments(values[len(keys) :]), *flags))
             slots.append(key_slot(own[0].encode()))
         with outage():
             replies = await self._send(script, slots, calls)
-        return [first + job for first, reply in enumerate(replies) for job in reply]
+        return [call * jobs + job for call, reply in enumerate(replies) for job in reply]
 
     async def read_strings(self, groups: Sequence[Sequence[str]]) -> list[bytes | None]:
         """The values of all the keys, in order. A group shares a slot, and is read at one instant.
@@ -104,7 +105,8 @@ class Connection:
         if not groups:
             return []
         if not self.nodes.sharded:
-            groups = [[key for keys in groups for key in keys]]
+            starts = range(0, len(groups), _JOBS_PER_CALL)
+            groups = [list(chain(*groups[start : start + _JOBS_PER_CALL])) for start in starts]
         slots = [key_slot(keys[0].encode()) for keys in groups]
         with outage():
             replies = await self._send(None, slots, [("MGET", *keys) for keys in groups])

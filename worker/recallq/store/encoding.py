@@ -6,6 +6,7 @@ one piece, and an answer rewrites only its term's row and the end of the log.
 
 import struct
 import sys
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from zlib import crc32
@@ -16,7 +17,7 @@ from recallq.errors import RecallqError
 from recallq.store.status import decode_status
 from recallq.study.answer_log import AnswerLog
 from recallq.study.catalog import Catalog
-from recallq.study.deck import Deck, Learner
+from recallq.study.deck import NO_EXAM, Deck, Learner
 
 pack = msgspec.msgpack.Encoder().encode
 
@@ -24,7 +25,6 @@ _STRING_OVERHEAD = 10  # bytes that Redis adds to a string, at most
 _PROGRESS = struct.Struct("<IQ")  # the answers that count, and the latest time
 # A checksum of the log and the trailer, the trailer's length, and a byte that is not zero.
 _FOOTER = struct.Struct("<IHB")
-_AFTER_ANY_ID = chr(sys.maxunicode) * 65  # ids have at most 256 bytes
 
 Patch = tuple[int, bytes | bytearray]  # an offset, and the bytes to put there
 
@@ -50,13 +50,14 @@ class Layout(msgspec.Struct, array_like=True, gc=False):
     terms_start: int = 0
     terms_end: int = 0
     log_start: int = 0
+    terms_checksum: int = 0
 
 
 @dataclass(slots=True, eq=False)
 class StoredDeck(Deck):
     learner: StoredLearner
     layout: Layout = field(default_factory=Layout)
-    outline: bytes = b""  # the part of its trailer that answers seldom change
+    outline: bytes = b""  # as stored after the log: what answers seldom change
     logged: int = 0  # bytes of the log that are stored
     log_checksum: int = 0  # of those
     capacity: int = 0  # the length of the string; 0 if Redis holds no such deck
@@ -91,34 +92,36 @@ def decode_learner(user_id: str, record: bytes | None) -> StoredLearner:
     return StoredLearner(user_id, erased_until, profile, record)
 
 
-def encode_tail(deck: StoredDeck) -> Patch | None:
-    """The new records and the trailer, of a deck whose outline is as stored; None if they do not
-    fit. As with the other encoders, the deck then counts as stored: if the write fails, drop it."""
+def encode_tail(deck: StoredDeck) -> Patch:
+    """The new records and what follows them, with the outline as last encoded. They may not fit.
+
+    As with the other encoders, the deck then counts as stored: if the write fails, drop it.
+    """
     start = deck.logged
     tail = deck.log.data[start:]
-    deck.logged += len(tail)
+    deck.logged = start + len(tail)
     deck.log_checksum = checksum = crc32(tail, deck.log_checksum)
-    trailer = deck.outline + _PROGRESS.pack(deck.turns, deck.latest[0])
+    trailer = deck.outline + _PROGRESS.pack(deck.turns, deck.latest_at)
     tail += trailer + _FOOTER.pack(crc32(trailer, checksum), len(trailer), 1)
-    start += deck.layout.log_start
-    return (start, tail) if start + len(tail) <= deck.capacity else None
+    return deck.layout.log_start + start, tail
 
 
 def encode_outline(deck: StoredDeck) -> list[Patch] | None:
-    """What `encode_tail` gives, and any new term ids; None if the deck must be written whole."""
-    layout, patches = deck.layout, []
+    """Prepare for `encode_tail`. Returns any new term ids; None if it must be written whole."""
+    layout = deck.layout
+    patches: list[Patch] = []
     if not deck.capacity or layout.folded_by != deck.folded_by:
         return None
     if len(deck.slots) != layout.terms:
         patches.append((layout.terms_end, names := _names(deck, layout.terms)))
         layout.terms, layout.rows_end = len(deck.slots), len(deck.rows)
         layout.terms_end += len(names)
+        layout.terms_checksum = crc32(names, layout.terms_checksum)
         if layout.rows_end > layout.terms_start or layout.terms_end > layout.log_start:
             return None
     longest = len(deck.outline)
     _update_outline(deck)
-    tail = encode_tail(deck) if len(deck.outline) >= longest else None  # or the old end would show
-    return tail and [*patches, tail]
+    return patches if len(deck.outline) >= longest else None  # or the old footer would show
 
 
 def encode_whole(deck: StoredDeck) -> bytes:
@@ -127,14 +130,12 @@ def encode_whole(deck: StoredDeck) -> bytes:
     terms_start = len(rows) + len(rows) // 32
     log_start = terms_start + len(names) + len(names) // 16
     places = len(rows), terms_start, terms_start + len(names), log_start
-    deck.layout = Layout(deck.folded_by, len(deck.slots), *places)
+    deck.layout = Layout(deck.folded_by, len(deck.slots), *places, crc32(names))
     _update_outline(deck)
     deck.logged = deck.log_checksum = 0
-    trailer_size = len(deck.outline) + _PROGRESS.size + _FOOTER.size
-    deck.capacity = _capacity(log_start + len(deck.log.data) + trailer_size)
-    tail = encode_tail(deck)
-    assert tail
-    regions = rows.ljust(terms_start, b"\0"), names.ljust(log_start - terms_start, b"\0"), tail[1]
+    _, tail = encode_tail(deck)
+    deck.capacity = capacity_for(log_start + len(tail))
+    regions = rows.ljust(terms_start, b"\0"), names.ljust(log_start - terms_start, b"\0"), tail
     return b"".join(regions).ljust(deck.capacity, b"\0")
 
 
@@ -157,22 +158,26 @@ def _decode_deck(
     checksum, length, _ = _FOOTER.unpack_from(data, footer)
     trailer, view = data[footer - length : footer], memoryview(data)
     outline, progress = trailer[: -_PROGRESS.size], trailer[-_PROGRESS.size :]
-    layout, opened_at, exam, shards, ticket = _decode_outline(outline)
     turns, latest_at = _PROGRESS.unpack(progress)
+    layout, opened_at, exam, shards, ticket = _decode_outline(outline)
     log = view[layout.log_start : footer - length]
     # The log is decoded only when it is needed, which would be too late to refuse it.
-    if crc32(trailer, log_checksum := crc32(log)) != checksum:
+    names, log_checksum = view[layout.terms_start : layout.terms_end], crc32(log)
+    if crc32(trailer, log_checksum) != checksum or crc32(names) != layout.terms_checksum:
         raise ValueError("its checksum is wrong")
-    deck = StoredDeck(
+    terms = _decode_names(b"\xdd" + layout.terms.to_bytes(4) + names)  # as one array
+    return StoredDeck(
         learner,
         catalog,
         AnswerLog(log),
+        slots=array("i", catalog.slots(terms)),
         rows=bytearray(view[: layout.rows_end]),
         folded_by=sys.intern(layout.folded_by),
         turns=turns,
-        latest=(latest_at, _AFTER_ANY_ID, ""),
+        latest_at=latest_at,
         opened_at=opened_at,
-        exam=exam,
+        exam=exam if any(exam) else NO_EXAM,
+        outline_changed=False,
         recent=decode_status(status).event_ids if status else [],
         layout=layout,
         outline=outline,
@@ -182,16 +187,10 @@ def _decode_deck(
         shards=shards,
         ticket=ticket,
     )
-    names = view[layout.terms_start : layout.terms_end]
-    deck.add_terms(_decode_names(b"\xdd" + layout.terms.to_bytes(4) + names))  # as one array
-    deck.outline_changed = False
-    if len(deck.row_of) != layout.terms:
-        raise ValueError("it names a term twice")
-    return deck
 
 
 def _names(deck: Deck, first_row: int) -> bytes:
-    return b"".join(map(pack, map(deck.catalog.table.names.__getitem__, deck.slots[first_row:])))
+    return b"".join(map(pack, deck.terms(first_row)))
 
 
 def _update_outline(deck: StoredDeck) -> None:
@@ -199,7 +198,7 @@ def _update_outline(deck: StoredDeck) -> None:
     deck.outline_changed = False
 
 
-def _capacity(size: int) -> int:
+def capacity_for(size: int) -> int:
     """As long as the string can be for the same memory: jemalloc has four sizes per doubling."""
     step = 1 << (size + _STRING_OVERHEAD).bit_length() - 3
     return ((size + _STRING_OVERHEAD) // step + 1) * step - _STRING_OVERHEAD

@@ -6,10 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recallq.models.protocol import Ints
-from recallq.store.encoding import Patch, StoredDeck, encode_outline, encode_tail, encode_whole
+from recallq.store.encoding import (
+    Patch,
+    StoredDeck,
+    capacity_for,
+    encode_outline,
+    encode_tail,
+    encode_whole,
+)
 from recallq.study.steps import ChangedRows
 
-REPLACE, DELETE = -1, -2  # in place of an offset
+# In place of an offset. Redis doubles the memory of a string that grows, until it is trimmed.
+REPLACE, DELETE, TRIM = -1, -2, -3
 
 
 class Patches(NamedTuple):
@@ -19,33 +27,42 @@ class Patches(NamedTuple):
     offsets: list[int]
     data: list[Any]
     whole: list[int]  # the decks whose one patch replaces or deletes them
+    grown: list[int]  # the others whose strings become longer
 
 
 def patches_for(decks: Sequence[StoredDeck], changed: ChangedRows) -> Patches:
-    places: list[int] = []
-    patches: list[Patch] = []
+    """The decks then count as stored: if the write fails, drop them."""
+    more: list[tuple[int, Patch]] = []  # beside rows and tails
     whole = []
-    for place, deck in enumerate(decks):
-        if not deck.outline_changed and (tail := encode_tail(deck)):
-            places.append(place)
-            patches.append(tail)
-        elif deck.outline_changed and (some := encode_outline(deck)):
-            places += [place] * len(some)
-            patches += some
-        else:
+    for place in [place for place, deck in enumerate(decks) if deck.outline_changed]:
+        if (names := encode_outline(deck := decks[place])) is None:
             whole.append(place)
-            places.append(place)
-            patches.append((DELETE, b"") if deck.is_empty() else (REPLACE, encode_whole(deck)))
-    offsets, data = zip(*patches, strict=True) if patches else ((), ())
+            more.append(
+                (place, (DELETE, b"") if deck.is_empty() else (REPLACE, encode_whole(deck)))
+            )
+        else:
+            more += [(place, patch) for patch in names]
 
     is_patched = np.ones(len(decks), bool)
     is_patched[whole] = False
-    deck_of = np.concatenate([changed.place, np.array(places, int)])
-    kept = np.flatnonzero(np.append(is_patched[changed.place], np.ones(len(places), bool)))
+    places, grown = np.flatnonzero(is_patched).tolist(), []
+    patched = list(map(decks.__getitem__, places))
+    tails = list(map(encode_tail, patched))
+    for place, deck, (start, tail) in zip(places, patched, tails, strict=True):
+        if start + len(tail) > deck.capacity:
+            deck.capacity = capacity_for(start + len(tail))
+            more += (place, (deck.capacity - 1, b"\0")), (place, (TRIM, b""))
+            grown.append(place)
+
+    others = [patch for _, patch in more] + tails
+    offsets, data = zip(*others, strict=True) if others else ((), ())
+    deck_of = np.append(changed.place, np.array([place for place, _ in more] + places, int))
+    kept = np.flatnonzero(np.append(is_patched[changed.place], np.ones(len(others), bool)))
     kept = kept[deck_of[kept].argsort(kind="stable")]
     return Patches(
         deck_of[kept],
         np.append(changed.start, np.array(offsets, int))[kept].tolist(),
         list(map([*changed.data, *data].__getitem__, kept.tolist())),
         whole,
+        grown,
     )

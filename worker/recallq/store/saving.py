@@ -35,7 +35,7 @@ class Batch(NamedTuple):
 
 class Saved(NamedTuple):
     lost: list[StoredLearner]  # to a race: nothing of theirs was written
-    resized: list[StoredDeck]  # written whole, or deleted
+    resized: list[StoredDeck]
 
 
 async def save(
@@ -56,7 +56,7 @@ async def save(
     for learner, record in zip(learners, records, strict=True):
         learner.record = record
     patches = patches_for(decks, changed)
-    resized = [decks[place] for place in patches.whole]
+    whole = [decks[place] for place in patches.whole]
     entries: list[Any] = [None] * (2 * len(rankings.scores))
     entries[::2], entries[1::2] = rankings.scores.tolist(), rankings.members.tolist()
 
@@ -73,7 +73,7 @@ async def save(
     key_columns = [
         Column(learner_keys, one),
         *(Column(column, per_deck) for column in deck_keys),
-        Column([keys.sets_of(deck.learner.user_id) for deck in resized], per_whole),
+        Column([keys.sets_of(deck.learner.user_id) for deck in whole], per_whole),
     ]
     columns = [
         Column(expected, one),
@@ -84,7 +84,7 @@ async def save(
         Column(np.bincount(patches.deck, minlength=len(decks)).tolist(), per_deck),
         Column(patches.offsets, per_patch),
         Column(patches.data, per_patch),
-        Column([deck.catalog.set_id for deck in resized], per_whole),
+        Column([deck.catalog.set_id for deck in whole], per_whole),
         Column(entries, per_entry),
     ]
 
@@ -93,7 +93,7 @@ async def save(
         return pack_binary(values[:-1]), pack(values[-1]), int(announce)
 
     lost = await connection.run_columns(_SAVE, key_columns, columns, arguments)
-    return Saved([learners[place] for place in lost], resized)
+    return Saved([learners[place] for place in lost], whole + [decks[at] for at in patches.grown])
 
 
 def encode_statuses(

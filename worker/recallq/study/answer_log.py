@@ -48,13 +48,17 @@ class AnswerLog:
         if self._names is not None:
             self._names.add(hash(name))
 
-    def may_hold(self, name: bytes) -> bool:
-        """False only if no record has this name."""
+    def add_new(self, record: bytes, name: bytes) -> bool:
+        """Add the record unless one with its name may be there. Returns whether it did."""
         if len(self.data) < _SEARCHABLE_BYTES:
-            return contains(self.data, name)  # type: ignore[no-any-return]
-        if self._names is None:
-            self._names = {hash(record.name) for record in self.records()}
-        return hash(name) in self._names
+            if contains(self.data, name):
+                return False
+        else:
+            self._names = self._names or {hash(record.name) for record in self.records()}
+            if hash(name) in self._names:
+                return False
+        self.add(record, name)
+        return True
 
     def records(self) -> list[Record]:
         return list(split_records(bytes(self.data)))

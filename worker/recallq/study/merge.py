@@ -18,7 +18,7 @@ from recallq.events.event import (
     UNDO_PREFIX,
     Event,
 )
-from recallq.models.protocol import Answers, State
+from recallq.models.protocol import Answers, Ints, State
 from recallq.study.answer_log import fold_order
 from recallq.study.deck import RECENT_EVENTS, Deck
 from recallq.study.records import Record, encode_records
@@ -26,6 +26,7 @@ from recallq.study.refold import refold
 from recallq.study.rows import RowFormat, take
 from recallq.study.steps import (
     ROW_BITS,
+    ROW_MASK,
     ChangedRows,
     Steps,
     answers_of,
@@ -38,9 +39,10 @@ _NO_ROW = -1  # for an open, and for a term that the deck has no room for
 
 
 class Merged(NamedTuple):
-    """`decks`, `events`, `answers` and `before` list the new answers that count, oldest first."""
+    """The first five list the new answers that count, oldest first."""
 
     decks: list[Deck]
+    rows: Ints  # in those decks
     events: list[Event]
     answers: Answers
     before: State  # the model's state ahead of each
@@ -94,7 +96,8 @@ class _Merge:
         events, answers, rows, *_ = steps.only(new)
         decks = list(map(self.decks.__getitem__, (rows >> ROW_BITS).tolist()))
         outcomes = self.duplicates, self.late, self.refused
-        return Merged(decks, list(events), answers, take(before, new)["state"], changed, *outcomes)
+        state = take(before, new)["state"]
+        return Merged(decks, rows & ROW_MASK, list(events), answers, state, changed, *outcomes)
 
     def _log(self, events: Sequence[Event], places: Sequence[int]) -> Steps:
         """Log the events that follow their deck's last, and set the others aside."""
@@ -106,20 +109,25 @@ class _Merge:
         answers, row = answers_of(columns), np.array(rows, int)
         records, names = encode_records(row.clip(0), ids, times, answers)
 
+        # The batch is in order, so its events need only be later than those of earlier batches.
+        follows = np.array(times, int) > np.array([deck.latest_at for deck in decks], int)
+        follows &= (answers["kind"] < UNDO) & (row != _NO_ROW)
         turns = []  # -1 for an event that is not a step
-        marks = zip(times, ids, terms, strict=True)
-        each = zip(decks, columns["kind"], marks, rows, records, names, strict=True)
-        for deck, kind, mark, own_row, record, name in each:
-            if kind < UNDO and own_row >= 0 and mark > deck.latest and not deck.log.may_hold(name):
-                deck.log.add(record, name)
-                deck.latest = mark
+        each = zip(
+            decks, follows.tolist(), columns["kind"], times, ids, records, names, strict=True
+        )
+        for deck, is_next, kind, at, event_id, record, name in each:
+            if is_next and deck.log.add_new(record, name):
+                deck.latest_at = at
                 deck.turns += kind == ANSWER
                 turns.append(deck.turns)
-                deck.recent.append(mark[1])
+                deck.recent.append(event_id)
             else:
-                self._set_aside(places[len(turns)], events[len(turns)], own_row, record)
+                position = len(turns)
+                self._set_aside(places[position], events[position], rows[position], record)
                 turns.append(-1)
-            del deck.recent[:-RECENT_EVENTS]
+            if len(deck.recent) > RECENT_EVENTS:
+                del deck.recent[0]
 
         turn, is_answer = np.array(turns, int), answers["kind"] == ANSWER
         row |= np.array(places, int) << ROW_BITS
@@ -135,7 +143,7 @@ class _Merge:
             return _NO_ROW
         if not row:
             deck.folded_by = self.row_format.fingerprint
-        deck.add_terms([term])
+        deck.add_term(term)
         deck.rows += bytes(self.row_format.width)
         self.restarts[place << ROW_BITS | row] = term
         return row

@@ -32,6 +32,7 @@ def refold(
     """
     records = deck.log.records()
     earlier = records[: len(records) - len(logged)]
+    latest_at = deck.latest_at
     added, duplicates = _log_missing(deck, others, records)
     fresh = {*logged, *added}
     terms = set(deck.row_of) if whole else {event.term_id for event in fresh}
@@ -49,14 +50,15 @@ def refold(
         for event in counted
         if event.term_id in restarts or event in fresh
     ]
-    late = [event for event in added if event.kind != UNDO and event[3:5] not in known]
+    new = [event for event in added if event.kind != UNDO and event[3:5] not in known]
+    late = [event for event in new if event.at < latest_at]
     duplicates += [event for event in added if event.kind != UNDO and event[3:5] in known]
 
     # The order is unchanged before the first answer to come or go. Each term that was named needs
     # the turn of its last answer, too.
     last_times = {event.term_id: event.at for event in counted if event.kind == ANSWER}
     moved = set(counted).symmetric_difference(counted_before)
-    since = min([*last_times.values(), *(event.at for event in moved)], default=deck.latest[0] + 1)
+    since = min([*last_times.values(), *(event.at for event in moved)], default=deck.latest_at + 1)
     other_rows = {row for row, at, _ in earlier if at >= since} - rows
     unmoved = standing(_events(deck, earlier, other_rows))
     turns = deck.turns - len(_answers_since([*unmoved, *counted_before], since))
@@ -96,12 +98,12 @@ def _log_missing(
             deck.log.add(record.data, record.name)
             added.append(event)
             if event.kind != UNDO:
-                deck.latest = max(deck.latest, (event.at, event.event_id, event.term_id))
+                deck.latest_at = max(deck.latest_at, event.at)
     return added, repeats
 
 
 def _events(deck: Deck, records: list[Record], rows: set[int]) -> list[Event]:
-    where = deck.learner.user_id, deck.catalog.set_id, list(deck.row_of)
+    where = deck.learner.user_id, deck.catalog.set_id, list(deck.terms())
     return [to_event(*where, record) for record in records if record.row in rows]
 
 

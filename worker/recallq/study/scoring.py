@@ -15,7 +15,8 @@ from recallq.study.term_table import TermTable
 from recallq.study.terms import Terms
 
 DUE_BELOW = 0.8  # the recall at which a deck falls due
-MOST_DECKS = 4096  # in one scoring: a sort key has 12 bits for the deck
+# In one scoring. More fall out of the processor's cache, and a sort key has 12 bits for the deck.
+MOST_DECKS = 700
 
 Scores = NDArray[np.float32]
 SortKeys = NDArray[np.uint64]

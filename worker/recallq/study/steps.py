@@ -12,6 +12,7 @@ from recallq.study.deck import Deck
 from recallq.study.rows import RowFormat, take
 
 ROW_BITS = 20  # a row of the batch is named by its deck's place and its own, in one integer
+ROW_MASK = (1 << ROW_BITS) - 1
 
 Columns = dict[str, Sequence[Any]]  # of events, by field
 
@@ -73,7 +74,7 @@ def take_steps(
     named, row = np.unique(np.concatenate([steps.row, others]), return_inverse=True)
     row, restarted = row[: len(steps.row)], row[len(steps.row) :][: len(restarts)]
     place, width = named >> ROW_BITS, row_format.width
-    start = (named & (1 << ROW_BITS) - 1) * width
+    start = (named & ROW_MASK) * width
     owners = list(map(decks.__getitem__, place.tolist()))
     spans = list(map(slice, start.tolist(), (start + width).tolist()))
 

@@ -30,7 +30,7 @@ def teach(model: LearningModel, merged: Merged) -> Observed:
     Catalogs must be graded.
     """
     learners, learner = distinct([deck.learner for deck in merged.decks])
-    catalogs, slot = _terms(merged)
+    catalogs, slot = [deck.catalog for deck in merged.decks], _slots(merged)
     slots, term = np.unique(slot, return_inverse=True)
     evidence = catalogs[0].table.evidence[slots]
     known = profiles([each.profile for each in learners], model)
@@ -56,13 +56,11 @@ def predict(model: Model, merged: Merged) -> Floats:
     """The predicted recall of each of one or more new answers, for a model that is not learning."""
     difficulty: Floats | float = 0.0
     if isinstance(model, LearningModel):
-        catalogs, slot = _terms(merged)
-        difficulty = catalogs[0].table.difficulty[slot]
+        difficulty = merged.decks[0].catalog.table.difficulty[_slots(merged)]
     curves = model.curves(merged.before, questions_of(merged.answers, difficulty))
     return model.recall(curves, merged.answers["at"])
 
 
-def _terms(merged: Merged) -> tuple[list[Catalog], Ints]:
-    catalogs = [deck.catalog for deck in merged.decks]
-    pairs = zip(catalogs, merged.events, strict=True)
-    return catalogs, np.array([catalog.slot_of[event.term_id] for catalog, event in pairs])
+def _slots(merged: Merged) -> Ints:
+    rows = merged.rows.tolist()
+    return np.array([deck.slots[row] for deck, row in zip(merged.decks, rows, strict=True)])

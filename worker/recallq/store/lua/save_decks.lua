@@ -10,7 +10,8 @@
 -- ARGV[1]  MessagePack: these lists
 --            per learner: the expected record ('' for none); the new one; the number of decks
 --            per deck:    the status; the size of the queue; the number of patches
---            per patch:   the offset, or -1 to replace the deck and -2 to delete it; the bytes
+--            per patch:   the offset, or -1 to replace the deck, -2 to delete it and -3 to free
+--                         its spare memory; the bytes
 --            per deck that is replaced or deleted: the set id
 -- ARGV[2]  MessagePack: one list of every queue's scores and members, in turn
 -- ARGV[3]  1 to announce the decks
@@ -25,7 +26,7 @@ local states, queues, status_keys, sets = -- where each kind of key begins
   #records, #records + #sizes, #records + 2 * #sizes, #records + 3 * #sizes
 
 local MOST_ARGUMENTS = 4000 -- Lua unpacks at most 8,000; even, so that pairs stay together
-local REPLACE, DELETE = -1, -2
+local REPLACE, DELETE, TRIM = -1, -2, -3
 
 -- A call costs more than a simple command, so the learners share theirs where they can.
 local function call_with(command, arguments)
@@ -81,9 +82,11 @@ for deck = 1, d do
   for _ = 1, patch_counts[deck] do
     p = p + 1
     local offset = offsets[p]
-    r = offset < 0 and r + 1 or r
+    r = (offset == REPLACE or offset == DELETE) and r + 1 or r
     if saved and offset >= 0 then
       call('SETRANGE', state, offset, patches[p])
+    elseif saved and offset == TRIM then
+      redis.pcall('BITOP', 'OR', state, state) -- the same bytes, in a string with no slack
     elseif saved and offset == REPLACE then
       call('SET', state, patches[p])
       call('SADD', keys[sets + r], set_ids[r])

@@ -21,7 +21,7 @@ from recallq.stream.engine import sweeps
 from recallq.stream.engine.cache import LearnerCache
 from recallq.stream.engine.learning import Learning
 from recallq.stream.engine.updater import Updater
-from recallq.stream.engine.work import DECKS_AT_ONCE, Tally, work_from_decks, work_from_events
+from recallq.stream.engine.work import REFRESHES_AT_ONCE, Tally, work_from_decks, work_from_events
 
 log = structlog.get_logger()
 
@@ -126,7 +126,7 @@ class Engine:
         running, self._sweeps = self._sweeps, []
         slices = [await anext(sweep) for sweep in running]
         swept = [deck for found in slices for deck in found or ()]
-        limit = max(DECKS_AT_ONCE // len(self._shards), 16)
+        limit = max(REFRESHES_AT_ONCE // len(self._shards), 16)
         by_shard = await self._schedule.due(self._shards, now, limit)
         due = {entry: at for entries in by_shard for entry, at in entries.items()}
         tally = Tally()

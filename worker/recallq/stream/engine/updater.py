@@ -58,39 +58,38 @@ class Updater:
     async def update(self, work: Work, own_shards: Collection[int], tally: Tally) -> None:
         """Returns once all of the work is in Redis. Safe to repeat after an OutageError."""
         while work:
-            user_ids = [event.user_id for event in work.events]
-            learners = self._cache.find([*user_ids, *work.erasures, *dict(work.rescored)])
             try:
-                work = await self._attempt(work, learners, own_shards, tally)
+                work = await self._attempt(work, own_shards, tally)
             except BaseException:
-                self._cache.drop(learners.values())
+                self._cache.drop([*dict(work.decks()), *work.erasures])
                 raise
 
-    async def _attempt(
-        self, work: Work, learners: Learners, own_shards: Collection[int], tally: Tally
-    ) -> Work:
+    async def _attempt(self, work: Work, own_shards: Collection[int], tally: Tally) -> Work:
         """Returns the work of the learners whom another replica wrote first."""
+        learners = self._cache.learners
+        loaded: list[str] = []
         rescheduling = Rescheduling(self._connection, self._keys, work.spent)
-        work, loaded = await self._load(work, learners, tally)
-        for user_id, until in work.erasures.items():
-            self._erase(learners[user_id], until, rescheduling)
-        batch, places = _line_up(work, learners)
-        events, kept_places, erased = _unerased(work.events, places, learners)
+        if work.erasures or (named := _held_decks(work, learners)) is None:
+            work, loaded = await self._load(work, learners, tally)
+            for user_id, until in work.erasures.items():
+                self._erase(learners[user_id], until, rescheduling)
+            named = _held_decks(work, learners) or []
+        batch, places = _line_up(named, [learners[user_id] for user_id in work.erasures])
+        events, kept_places, erased = _unerased(work.events, places[: len(work.events)], batch)
         merged = merge(batch.decks, events, kept_places, self._format)
         if self._learning:
             await self._learning.prepare(batch.decks, self._clock())
         predicted, observed = self._observe(merged)
 
         now = self._clock()
-        shard_of = dict(zip(places, work.shards, strict=True))
+        shard_of = dict(zip(places, work.shards, strict=False))
         rankings = self._rank(batch.decks, work, shard_of, own_shards, rescheduling, now)
         await rescheduling.prepare(now)
         statuses = encode_statuses(batch.decks, rankings, self._model.model, now)
         lost, resized = await save(
             self._connection, self._keys, batch, merged.changed, rankings, statuses, work.has_events
         )
-        self._cache.drop(lost)
-        losers = {learners.pop(learner.user_id).user_id for learner in lost}
+        self._cache.drop(losers := {learner.user_id for learner in lost})
         unused = await rescheduling.finish(learners, now)
 
         outcomes = merged.answers["score"]
@@ -100,7 +99,9 @@ class Updater:
             observed = observed and observed.only(saved)
         if self._learning and observed:
             await self._learning.learn(observed)
-        grown = [*loaded, *(deck.learner.user_id for deck in resized)]
+        grown = dict.fromkeys([*loaded, *(deck.learner.user_id for deck in resized)])
+        if work.has_events:
+            self._cache.note_use(batch.learners)
         self._cache.put([learners[each] for each in grown if each in learners], work.has_events)
         _count(tally, merged, erased, losers)
         tally.predicted.append(predicted)
@@ -110,19 +111,13 @@ class Updater:
     async def _load(self, work: Work, learners: Learners, tally: Tally) -> tuple[Work, list[str]]:
         """Read what is not in memory. Returns the work that can be done, and whose was read."""
         erased = await self._decks.list_decks(list(work.erasures), learners)
-        missing = dict.fromkeys(
-            [
-                (user_id, set_id)
-                for user_id, set_id in [
-                    *[event[1:3] for event in work.events],
-                    *work.rescored,
-                    *erased,
-                ]
-                if user_id not in learners or set_id not in learners[user_id].decks
-            ]
-        )
         work = replace(work, rescored=[*work.rescored, *erased])
-        damaged = await self._decks.load(list(missing), learners)
+        missing = [
+            (user_id, set_id)
+            for user_id, set_id in dict.fromkeys(work.decks())
+            if user_id not in learners or set_id not in learners[user_id].decks
+        ]
+        damaged = await self._decks.load(missing, learners)
         # For an erasure, the empty deck deletes the damaged one.
         if damaged := {deck: why for deck, why in damaged.items() if deck[0] not in work.erasures}:
             tally.damaged |= damaged
@@ -130,7 +125,7 @@ class Updater:
                 del learners[user_id].decks[set_id]
             work = work.only([event[1:3] not in damaged for event in work.events])
             work.rescored = [deck for deck in work.rescored if deck not in damaged]
-        return work, [*dict(missing.keys()), *work.erasures]
+        return work, [*dict(missing), *work.erasures]
 
     def _erase(self, learner: StoredLearner, until: int, rescheduling: Rescheduling) -> None:
         """Build each deck again from its later events."""
@@ -187,29 +182,36 @@ class Updater:
         return rankings
 
 
-def _line_up(work: Work, learners: Learners) -> tuple[Batch, list[int]]:
-    """The decks to write, and the place of each event's among them."""
-    named = [learners[event.user_id].decks[event.set_id] for event in work.events]
-    named += [learners[user_id].decks[set_id] for user_id, set_id in work.rescored]
+def _held_decks(work: Work, learners: Learners) -> list[StoredDeck] | None:
+    """The deck of each event, then those to rescore; None if any is not in memory."""
+    try:
+        decks = [learners[event.user_id].decks[event.set_id] for event in work.events]
+        return decks + [learners[user_id].decks[set_id] for user_id, set_id in work.rescored]
+    except KeyError:
+        return None
+
+
+def _line_up(named: list[StoredDeck], erased: list[StoredLearner]) -> tuple[Batch, list[int]]:
+    """What to write, and the place in it of each deck named."""
     decks, places = distinct(named)
     owning, owners = distinct([deck.learner for deck in decks])
     if len(owning) < len(decks):
         order = owners.argsort(kind="stable")
         decks, owners = [decks[place] for place in order.tolist()], owners[order]
         places = order.argsort()[places]
-    if len(owning) < len(learners):  # some have no deck to write
-        owning = list(dict.fromkeys([*owning, *learners.values()]))
-    batch = Batch(owning, decks, owners)
-    return batch, places[: len(work.events)].tolist()
+    if erased:  # they may have no deck
+        owning = list(dict.fromkeys([*owning, *erased]))
+    return Batch(owning, decks, owners), places.tolist()
 
 
 def _unerased(
-    events: Sequence[Event], places: list[int], learners: Learners
+    events: Sequence[Event], places: list[int], batch: Batch
 ) -> tuple[Sequence[Event], list[int], list[Event]]:
     """The events that follow their learner's erasure, with their places; and the others."""
-    if not any(map(attrgetter("erased_until"), learners.values())):
+    if not any(map(attrgetter("erased_until"), batch.learners)):
         return events, places, []
-    kept = [event.at > learners[event.user_id].erased_until for event in events]
+    pairs = zip(events, places, strict=True)
+    kept = [event.at > batch.decks[place].learner.erased_until for event, place in pairs]
     erased = [event for event, is_kept in zip(events, kept, strict=True) if not is_kept]
     return list(compress(events, kept)), list(compress(places, kept)), erased
 

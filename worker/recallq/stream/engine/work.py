@@ -2,9 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, pairwise
-
-import numpy as np
+from itertools import compress
 
 from recallq.events.event import ERASE, Event
 from recallq.models.protocol import Floats
@@ -12,8 +10,7 @@ from recallq.store.decks import DeckId
 from recallq.store.encoding import UnreadableError
 from recallq.store.schedule import Entry
 
-# Larger batches spread NumPy's cost per call no further, and fall out of the processor's cache.
-DECKS_AT_ONCE = 512
+REFRESHES_AT_ONCE = 512  # decks; answers wait for them
 _ERASURES_AT_ONCE = 32  # each brings in all of its learner's decks
 
 
@@ -31,6 +28,9 @@ class Work:
     @property
     def has_events(self) -> bool:
         return bool(self.events or self.erasures)
+
+    def decks(self) -> list[DeckId]:
+        return [*[event[1:3] for event in self.events], *self.rescored]
 
     def only(self, kept: Sequence[bool]) -> "Work":
         """Without some of the events."""
@@ -66,10 +66,7 @@ def work_from_events(events: Sequence[Event], shards: Sequence[int]) -> Iterator
             some = erasures[start : start + _ERASURES_AT_ONCE]
             yield Work(erasures={user_id: until for until, user_id in some})
         work = work.only([kind != ERASE for kind in kinds])
-    learners = len({event.user_id for event in work.events})
-    pieces = -(-learners // DECKS_AT_ONCE)
-    for start, stop in pairwise(np.linspace(0, len(work.events), pieces + 1, dtype=int).tolist()):
-        yield Work(work.events[start:stop], work.shards[start:stop])
+    yield work
 
 
 def work_from_decks(due: Collection[Entry], swept: Sequence[DeckId]) -> Iterator[Work]:
@@ -77,7 +74,7 @@ def work_from_decks(due: Collection[Entry], swept: Sequence[DeckId]) -> Iterator
     for entry in due:
         entries.setdefault(entry[:2], []).append(entry)
     decks = list(entries | dict.fromkeys(swept))
-    for start in range(0, len(decks), DECKS_AT_ONCE):
-        some = decks[start : start + DECKS_AT_ONCE]
+    for start in range(0, len(decks), REFRESHES_AT_ONCE):
+        some = decks[start : start + REFRESHES_AT_ONCE]
         spent = [entry for deck in some for entry in entries.get(deck, ())]
         yield Work(rescored=some, spent=spent)
