@@ -1,6 +1,6 @@
 """Learners and decks as Redis holds them. schemas/redis-layout.md is the contract.
 
-A deck is one string: rows, term ids, the log and a trailer, with room to grow. So it is read in
+A deck is one string: rows, term ids, an outline and the log, with room to grow. So it is read in
 one piece, and an answer rewrites only its term's row and the end of the log.
 """
 
@@ -21,10 +21,15 @@ from recallq.study.deck import NO_EXAM, Deck, Learner
 
 pack = msgspec.msgpack.Encoder().encode
 
+_HEADER = struct.Struct("<I")  # where the log starts
+_OUTLINE_END = struct.Struct("<HI")  # its length and its checksum
+# The answers that count, the latest time, a check on those and the log, and a byte that is not 0.
+_FOOTER = struct.Struct("<IQIB")
+_CHECK_BITS = 2**32 - 1
+_OUTLINE_ROOM = 24  # bytes: enough for a first open and its exam
 _STRING_OVERHEAD = 10  # bytes that Redis adds to a string, at most
-_PROGRESS = struct.Struct("<IQ")  # the answers that count, and the latest time
-# A checksum of the log and the trailer, the trailer's length, and a byte that is not zero.
-_FOOTER = struct.Struct("<IHB")
+
+ROWS_START = _HEADER.size
 
 Patch = tuple[int, bytes | bytearray]  # an offset, and the bytes to put there
 
@@ -42,32 +47,33 @@ class StoredLearner(Learner):
 
 
 class Layout(msgspec.Struct, array_like=True, gc=False):
-    """Where the parts of a stored deck lie. The rows start at 0."""
+    """Where the rows and the term ids of a stored deck lie."""
 
     folded_by: str = ""
     terms: int = 0
     rows_end: int = 0
     terms_start: int = 0
     terms_end: int = 0
-    log_start: int = 0
     terms_checksum: int = 0
 
 
 @dataclass(slots=True, eq=False)
 class StoredDeck(Deck):
+    """Once it has been encoded, it counts as stored: if the write fails, drop it."""
+
     learner: StoredLearner
     layout: Layout = field(default_factory=Layout)
-    outline: bytes = b""  # as stored after the log: what answers seldom change
-    logged: int = 0  # bytes of the log that are stored
-    log_checksum: int = 0  # of those
+    log_start: int = 0
+    log_end: int = 0  # of the part that is stored
+    log_checksum: int = 0  # of that part
     capacity: int = 0  # the length of the string; 0 if Redis holds no such deck
     shards: list[int] = field(default_factory=list)  # whose indexes list it; the last refreshes it
     ticket: bytes = b""  # makes its entry in that shard's schedule unique
     refresh_at: float = 0.0  # when that entry falls due; 0 unless this replica made and owns it
 
     def size(self) -> int:
-        """Bytes of memory, roughly, on average until it is next written whole."""
-        room = self.capacity - self.layout.log_start - self.logged
+        """Bytes of memory, roughly, on average until its capacity changes."""
+        room = self.capacity - self.log_end
         return 1500 + 40 * len(self.slots) + len(self.rows) + self.log.size(room // 2)
 
 
@@ -92,51 +98,53 @@ def decode_learner(user_id: str, record: bytes | None) -> StoredLearner:
     return StoredLearner(user_id, erased_until, profile, record)
 
 
-def encode_tail(deck: StoredDeck) -> Patch:
-    """The new records and what follows them, with the outline as last encoded. They may not fit.
-
-    As with the other encoders, the deck then counts as stored: if the write fails, drop it.
-    """
-    start = deck.logged
-    tail = deck.log.data[start:]
-    deck.logged = start + len(tail)
+def encode_tail(deck: StoredDeck) -> bytearray:
+    """The new records and the footer, which belong where `log_end` was. They may not fit."""
+    tail = deck.log.data[deck.log_end - deck.log_start :]
+    deck.log_end += len(tail)
     deck.log_checksum = checksum = crc32(tail, deck.log_checksum)
-    trailer = deck.outline + _PROGRESS.pack(deck.turns, deck.latest_at)
-    tail += trailer + _FOOTER.pack(crc32(trailer, checksum), len(trailer), 1)
-    return deck.layout.log_start + start, tail
+    turns, latest_at = deck.turns, deck.latest_at
+    tail += _FOOTER.pack(turns, latest_at, (checksum ^ turns ^ latest_at) & _CHECK_BITS, 1)
+    return tail
 
 
 def encode_outline(deck: StoredDeck) -> list[Patch] | None:
-    """Prepare for `encode_tail`. Returns any new term ids; None if it must be written whole."""
+    """Any new term ids, and the outline; None if the deck must be written whole."""
     layout = deck.layout
     patches: list[Patch] = []
     if not deck.capacity or layout.folded_by != deck.folded_by:
         return None
     if len(deck.slots) != layout.terms:
         patches.append((layout.terms_end, names := _names(deck, layout.terms)))
-        layout.terms, layout.rows_end = len(deck.slots), len(deck.rows)
+        layout.terms, layout.rows_end = len(deck.slots), ROWS_START + len(deck.rows)
         layout.terms_end += len(names)
         layout.terms_checksum = crc32(names, layout.terms_checksum)
-        if layout.rows_end > layout.terms_start or layout.terms_end > layout.log_start:
-            return None
-    longest = len(deck.outline)
-    _update_outline(deck)
-    return patches if len(deck.outline) >= longest else None  # or the old footer would show
+    outline = _outline(deck)
+    start = deck.log_start - len(outline)
+    fits = layout.rows_end <= layout.terms_start and layout.terms_end <= start
+    return [*patches, (start, outline)] if fits else None
 
 
 def encode_whole(deck: StoredDeck) -> bytes:
     rows, names = deck.rows, _names(deck, 0)
     # Room in proportion to the size keeps the cost of rewriting constant per term added.
-    terms_start = len(rows) + len(rows) // 32
-    log_start = terms_start + len(names) + len(names) // 16
-    places = len(rows), terms_start, terms_start + len(names), log_start
+    rows_end = ROWS_START + len(rows)
+    terms_start = rows_end + len(rows) // 32
+    places = rows_end, terms_start, terms_start + len(names)
     deck.layout = Layout(deck.folded_by, len(deck.slots), *places, crc32(names))
-    _update_outline(deck)
-    deck.logged = deck.log_checksum = 0
-    _, tail = encode_tail(deck)
-    deck.capacity = capacity_for(log_start + len(tail))
-    regions = rows.ljust(terms_start, b"\0"), names.ljust(log_start - terms_start, b"\0"), tail
-    return b"".join(regions).ljust(deck.capacity, b"\0")
+    middle = names + bytes(len(names) // 16 + _OUTLINE_ROOM) + _outline(deck)
+    deck.log_start = deck.log_end = terms_start + len(middle)
+    deck.log_checksum = 0
+    header, room = _HEADER.pack(deck.log_start), bytes(terms_start - rows_end)
+    whole = b"".join((header, rows, room, middle, encode_tail(deck)))
+    deck.capacity = capacity_for(len(whole))
+    return whole.ljust(deck.capacity, b"\0")
+
+
+def capacity_for(size: int) -> int:
+    """As long as the string can be for the same memory: jemalloc has four sizes per doubling."""
+    step = 1 << (size + _STRING_OVERHEAD).bit_length() - 3
+    return ((size + _STRING_OVERHEAD) // step + 1) * step - _STRING_OVERHEAD
 
 
 def decode_deck(
@@ -154,16 +162,16 @@ def decode_deck(
 def _decode_deck(
     learner: StoredLearner, catalog: Catalog, data: bytes, status: bytes | None
 ) -> StoredDeck:
-    footer = data.rindex(1) + 1 - _FOOTER.size
-    checksum, length, _ = _FOOTER.unpack_from(data, footer)
-    trailer, view = data[footer - length : footer], memoryview(data)
-    outline, progress = trailer[: -_PROGRESS.size], trailer[-_PROGRESS.size :]
-    turns, latest_at = _PROGRESS.unpack(progress)
+    view, (log_start,) = memoryview(data), _HEADER.unpack_from(data)
+    outline_end, log_end = log_start - _OUTLINE_END.size, data.rindex(1) + 1 - _FOOTER.size
+    length, outline_checksum = _OUTLINE_END.unpack_from(data, outline_end)
+    turns, latest_at, check, _ = _FOOTER.unpack_from(data, log_end)
+    outline, log = view[outline_end - length : outline_end], view[log_start:log_end]
     layout, opened_at, exam, shards, ticket = _decode_outline(outline)
-    log = view[layout.log_start : footer - length]
-    # The log is decoded only when it is needed, which would be too late to refuse it.
     names, log_checksum = view[layout.terms_start : layout.terms_end], crc32(log)
-    if crc32(trailer, log_checksum) != checksum or crc32(names) != layout.terms_checksum:
+    # The log is decoded only when it is needed, which would be too late to refuse it.
+    found = crc32(outline), crc32(names), (log_checksum ^ turns ^ latest_at) & _CHECK_BITS
+    if found != (outline_checksum, layout.terms_checksum, check):
         raise ValueError("its checksum is wrong")
     terms = _decode_names(b"\xdd" + layout.terms.to_bytes(4) + names)  # as one array
     return StoredDeck(
@@ -171,17 +179,17 @@ def _decode_deck(
         catalog,
         AnswerLog(log),
         slots=array("i", catalog.slots(terms)),
-        rows=bytearray(view[: layout.rows_end]),
+        rows=bytearray(view[ROWS_START : layout.rows_end]),
         folded_by=sys.intern(layout.folded_by),
         turns=turns,
         latest_at=latest_at,
         opened_at=opened_at,
         exam=exam if any(exam) else NO_EXAM,
-        outline_changed=False,
         recent=decode_status(status).event_ids if status else [],
+        outline_changed=False,
         layout=layout,
-        outline=outline,
-        logged=len(log),
+        log_start=log_start,
+        log_end=log_end,
         log_checksum=log_checksum,
         capacity=len(data),
         shards=shards,
@@ -193,12 +201,8 @@ def _names(deck: Deck, first_row: int) -> bytes:
     return b"".join(map(pack, deck.terms(first_row)))
 
 
-def _update_outline(deck: StoredDeck) -> None:
-    deck.outline = pack((deck.layout, deck.opened_at, deck.exam, deck.shards, deck.ticket))
+def _outline(deck: StoredDeck) -> bytes:
+    """What answers seldom change. It ends where the log starts, and is found from there."""
     deck.outline_changed = False
-
-
-def capacity_for(size: int) -> int:
-    """As long as the string can be for the same memory: jemalloc has four sizes per doubling."""
-    step = 1 << (size + _STRING_OVERHEAD).bit_length() - 3
-    return ((size + _STRING_OVERHEAD) // step + 1) * step - _STRING_OVERHEAD
+    outline = pack((deck.layout, deck.opened_at, deck.exam, deck.shards, deck.ticket))
+    return outline + _OUTLINE_END.pack(len(outline), crc32(outline))

@@ -7,7 +7,7 @@ import numpy as np
 
 from recallq.models.protocol import Ints
 from recallq.store.encoding import (
-    Patch,
+    ROWS_START,
     StoredDeck,
     capacity_for,
     encode_outline,
@@ -32,37 +32,33 @@ class Patches(NamedTuple):
 
 def patches_for(decks: Sequence[StoredDeck], changed: ChangedRows) -> Patches:
     """The decks then count as stored: if the write fails, drop them."""
-    more: list[tuple[int, Patch]] = []  # beside rows and tails
+    rare: list[tuple[int, int, Any]] = []  # deck, offset and data
     whole = []
     for place in [place for place, deck in enumerate(decks) if deck.outline_changed]:
-        if (names := encode_outline(deck := decks[place])) is None:
-            whole.append(place)
-            more.append(
-                (place, (DELETE, b"") if deck.is_empty() else (REPLACE, encode_whole(deck)))
-            )
+        if patches := encode_outline(deck := decks[place]):
+            rare += [(place, *patch) for patch in patches]
         else:
-            more += [(place, patch) for patch in names]
+            whole.append(place)
+            rare.append(
+                (place, DELETE, b"") if deck.is_empty() else (place, REPLACE, encode_whole(deck))
+            )
 
-    is_patched = np.ones(len(decks), bool)
-    is_patched[whole] = False
-    places, grown = np.flatnonzero(is_patched).tolist(), []
-    patched = list(map(decks.__getitem__, places))
-    tails = list(map(encode_tail, patched))
-    for place, deck, (start, tail) in zip(places, patched, tails, strict=True):
-        if start + len(tail) > deck.capacity:
-            deck.capacity = capacity_for(start + len(tail))
-            more += (place, (deck.capacity - 1, b"\0")), (place, (TRIM, b""))
-            grown.append(place)
+    places, starts, tails, grown = [], [], [], []
+    for place, deck in enumerate(decks):
+        if (start := deck.log_end) < deck.log_start + len(deck.log.data):
+            places.append(place)
+            starts.append(start)
+            tails.append(tail := encode_tail(deck))
+            if start + len(tail) > deck.capacity:
+                deck.capacity = capacity_for(start + len(tail))
+                rare += (place, deck.capacity - 1, b"\0"), (place, TRIM, b"")
+                grown.append(place)
 
-    others = [patch for _, patch in more] + tails
-    offsets, data = zip(*others, strict=True) if others else ((), ())
-    deck_of = np.append(changed.place, np.array([place for place, _ in more] + places, int))
-    kept = np.flatnonzero(np.append(is_patched[changed.place], np.ones(len(others), bool)))
-    kept = kept[deck_of[kept].argsort(kind="stable")]
-    return Patches(
-        deck_of[kept],
-        np.append(changed.start, np.array(offsets, int))[kept].tolist(),
-        list(map([*changed.data, *data].__getitem__, kept.tolist())),
-        whole,
-        grown,
-    )
+    rare_places, rare_offsets, rare_data = zip(*rare, strict=True) if rare else ((), (), ())
+    deck_of = np.append(changed.place, np.array([*rare_places, *places], int))
+    offsets = np.append(ROWS_START + changed.start, np.array([*rare_offsets, *starts], int))
+    data = [*changed.data, *rare_data, *tails]
+    needed = np.flatnonzero((offsets < 0) | ~np.isin(deck_of, whole))  # not the rows of those
+    kept = needed[deck_of[needed].argsort(kind="stable")]
+    kept_data = list(map(data.__getitem__, kept.tolist()))
+    return Patches(deck_of[kept], offsets[kept].tolist(), kept_data, whole, grown)

@@ -96,7 +96,7 @@ class Ranker:
         last = np.append(queued, -1)[queues.starts]
         rankings = Rankings(
             scoring.scorer.table.members(terms.slot[queued], scoring.direction[queued]),
-            _without_ties(scoring.scores[queued], queues.group),
+            _without_ties(_rounded(scoring.scores[queued]), queues.group),
             queues.sizes,
             self._true_for(scoring, last, limits),
             _due_in(surveyed, scoring),
@@ -147,11 +147,17 @@ def _is_sound(ranked: _Ranked, shortlists: list[Shortlist]) -> Bools:
     return sound
 
 
-def _without_ties(score: Scores, deck: Ints) -> Floats:
+def _rounded(scores: Scores) -> Floats:
+    """Redis prints each score twice and keeps it as text, so digits cost it time and memory."""
+    exact = scores.astype(float)
+    return np.where(exact > 0.001, exact.round(7), exact)
+
+
+def _without_ties(score: Floats, deck: Ints) -> Floats:
     """Part equal scores by a few parts in 10**13, or Redis would order them alphabetically."""
     position = np.arange(len(score))
     starts_run = np.ones(len(score), bool)
     starts_run[1:] = (score[1:] != score[:-1]) | (deck[1:] != deck[:-1])
     tied_before = position - np.maximum.accumulate(position * starts_run)
-    result: Floats = score.astype(float) * (1 - tied_before * 2.0**-44)
+    result: Floats = score * (1 - tied_before * 2.0**-44)
     return result

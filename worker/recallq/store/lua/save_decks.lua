@@ -18,7 +18,7 @@
 -- ARGV[4]  set on a cluster, where a migrating slot refuses commands on a key that was just deleted
 -- Returns  the positions, from 0, of the learners whom another writer reached first
 
-local call, unpack, keys = redis.call, unpack, KEYS
+local call, try, unpack, keys = redis.call, redis.pcall, unpack, KEYS
 local expected, records, deck_counts, statuses, sizes, patch_counts, offsets, patches, set_ids =
   unpack(cmsgpack.unpack(ARGV[1]))
 local entries, announce, on_cluster = ARGV[2], ARGV[3] == '1', ARGV[4]
@@ -86,7 +86,7 @@ for deck = 1, d do
     if saved and offset >= 0 then
       call('SETRANGE', state, offset, patches[p])
     elseif saved and offset == TRIM then
-      redis.pcall('BITOP', 'OR', state, state) -- the same bytes, in a string with no slack
+      try('BITOP', 'OR', state, state) -- the same bytes, in a string with no slack
     elseif saved and offset == REPLACE then
       call('SET', state, patches[p])
       call('SADD', keys[sets + r], set_ids[r])
@@ -99,7 +99,7 @@ for deck = 1, d do
     entry = fill(saved and keys[queues + deck], unpack_from(entries, 2 * sizes[deck], entry))
   end
   if saved and announce then
-    redis.pcall('SPUBLISH', keys[status_keys + deck], '') -- an ACL may forbid channels
+    try('SPUBLISH', keys[status_keys + deck], '') -- an ACL may forbid channels
   end
 end
 return lost
