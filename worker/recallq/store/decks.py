@@ -17,6 +17,8 @@ from recallq.store.sets import SetStore
 DeckId = tuple[str, str]  # user id, set id
 Learners = dict[str, StoredLearner]
 
+_NO_MATCH = b"?"  # no learner's record
+
 
 class DeckStore:
     def __init__(self, connection: Connection, keys: Keys, sets: SetStore) -> None:
@@ -44,7 +46,7 @@ class DeckStore:
         """Put each deck into its learner in `learners`. Returns why any had to be left empty.
 
         A learner who is there already keeps the record that they were read with. If that is out
-        of date, their next write fails, whatever was read since.
+        of date, or a deck comes with another, their next write fails.
         """
         if not deck_ids:
             return {}
@@ -59,6 +61,8 @@ class DeckStore:
         for user_id, set_id, record, state, status in zip(*columns, strict=True):
             if (learner := learners.get(user_id)) is None:
                 learner = learners[user_id] = decode_learner(user_id, record)
+            elif learner.record != (record or b""):
+                learner.record = _NO_MATCH  # either may be the older: a cluster can delay a read
             try:
                 deck = decode_deck(learner, catalogs[set_id], state, status)
             except UnreadableError as error:
