@@ -7,6 +7,7 @@ from redis import Redis
 
 from recallq.dev.process import free_port
 from recallq.models.registry import load_model
+from recallq.store.keys import FORMAT_VERSION
 from tests.support.records import output, produce, recallq
 from tests.support.servers import wait_until
 from tests.support.worker import Worker, wait_drained
@@ -76,7 +77,7 @@ def test_save_model_writes_what_the_worker_has_learned(settings, tmp_path):
 
 
 def test_a_newer_stored_format_is_neither_read_nor_erased(settings):
-    Redis.from_url(settings.redis_url()).set(f"{settings.namespace}:format", 2)
+    Redis.from_url(settings.redis_url()).set(f"{settings.namespace}:format", FORMAT_VERSION + 1)
     for command in "explain", "erase":
         done = recallq(settings, command, USER)
         assert (done.returncode, "upgrade it" in done.stderr) == (1, True)

@@ -69,6 +69,42 @@ async def test_a_failed_write_can_be_repeated(rig, monkeypatch, applied):
     assert [card["answers"] for card in await rig.cards(model="ebisu")] == [2]
 
 
+async def test_a_delayed_read_cannot_vouch_for_an_earlier_one(rig, monkeypatch):
+    """As when a cluster refuses one of a learner's reads while their slot migrates."""
+    read_strings = rig.connection.read_strings
+
+    async def delay_the_first(groups):
+        monkeypatch.undo()
+        others = await read_strings(groups[1:])
+        await rig.apply(rig.engine(), [answer("a", 1)])
+        return await read_strings(groups[:1]) + others
+
+    await rig.apply(rig.engine(), [answer("a", 0)])
+    monkeypatch.setattr(rig.connection, "read_strings", delay_the_first)
+    outcome = await rig.apply(rig.engine(), [answer("a", 2, set_id="t"), answer("a", 3)])
+    assert [card["answers"] for card in await rig.cards(model="ebisu")] == [3]
+    assert outcome.conflicts == 1
+
+
+async def test_only_those_who_lose_a_race_are_written_again(rig):
+    engine, users = rig.engine(), [f"u{number}" for number in range(600)]
+    await rig.apply(engine, [answer("a", 0, user=user) for user in users])
+    await rig.apply(rig.engine(), [answer("a", 1, user=user) for user in users[::85]])
+    outcome = await rig.apply(engine, [answer("a", 2, user=user) for user in users])
+    assert (outcome.applied, outcome.conflicts) == (600, len(users[::85]))
+    for number, user in enumerate(users):
+        expected = ["a@0", "a@2"] if number % 85 else ["a@0", "a@1", "a@2"]
+        assert (await rig.status(user))["event_ids"] == expected
+
+
+async def test_a_deck_that_grows_in_place_holds_no_spare_memory(rig):
+    engine, key = rig.engine(), rig.keys.of_deck("ana", "s")[1]
+    for start in range(0, 3000, 100):
+        await rig.apply(engine, [answer("a", second) for second in range(start, start + 100)])
+        assert await rig.redis.memory_usage(key) < await rig.redis.strlen(key) + 200
+    assert [card["answers"] for card in await rig.cards(model="ebisu")] == [3000]
+
+
 async def test_a_duplicate_restores_what_redis_forgot(rig):
     engine = rig.engine()
     await rig.apply(engine, [answer("a", 0)])
@@ -172,6 +208,15 @@ async def test_large_sets_count_towards_the_cache(rig):
         await rig.define(engine, f"s{number}", TermSet(f"s{number}", terms))
         await rig.apply(engine, [opening(0, set_id=f"s{number}")])
     assert catalogs_in_memory() <= 6
+
+
+async def test_a_set_whose_learners_bring_their_own_terms_stays_within_the_cache(rig):
+    engine = rig.engine("adaptive", cache_mb=1)
+    for user in map(str, range(40)):
+        events = [answer(f"{user}-{n}", n, user=user, set_id="own") for n in range(500)]
+        await rig.apply(engine, events)
+    held = [each for each in gc.get_objects() if type(each) is Catalog and each.set_id == "own"]
+    assert 500 <= max(len(each.terms) for each in held) < 5000
 
 
 async def test_an_undone_first_answer_leaves_no_queue(rig):

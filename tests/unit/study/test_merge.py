@@ -120,6 +120,20 @@ def test_a_repeated_id_is_found_in_a_long_history():
     assert (result.duplicates, deck.turns) == ([resent], 1501)
 
 
+def test_terms_may_share_an_id_without_a_refold(monkeypatch):
+    history = [answer(f"t{row}", row, event_id=f"{1:>200}") for row in range(256)]
+    deck, _ = build([history])
+    monkeypatch.delattr(merging, "refold")
+    build([[answer("t256", 300, event_id=history[0].event_id)]], deck=deck)
+    assert deck.turns == 257
+
+
+def test_an_answer_is_late_only_behind_an_earlier_batch():
+    late, tied = answer("b", 4), answer("c", 5)
+    _, results = build([[answer("a", 5)], [late, tied, answer("d", 6)]])
+    assert results[1].late == [late]
+
+
 def test_terms_past_the_limit_are_refused_and_others_applied(monkeypatch):
     monkeypatch.setattr(merging, "MAX_TERMS_PER_DECK", 2)
     events = [answer(term, second) for second, term in enumerate("abca")]

@@ -15,6 +15,7 @@ from recallq.events.event import (
     ERASE,
     FORWARD,
     KINDS,
+    OPEN,
     QUESTION_TYPES,
     UNDO,
     VIEW,
@@ -38,6 +39,7 @@ _DIRECTION: Final = {None: FORWARD} | {name: code for code, name in enumerate(DI
 _QUESTION: Final = {None: WRITTEN} | {name: code for code, name in enumerate(QUESTION_TYPES)}
 _ISO_TIMES: Final = TimeParser()
 _HASH: Final = blake2b(digest_size=8)  # copying one is quicker than starting one
+_new: Final = tuple.__new__  # a NamedTuple's own is written in Python
 _pack: Final = msgspec.msgpack.Encoder().encode
 _to_json: Final = msgspec.json.Encoder().encode
 
@@ -82,24 +84,23 @@ def event_from_fields(
 
 
 def _event(message: dict[str, Any], received: int | None, times: TimeParser) -> Event:
-    get = message.get
-    kind = _KIND[get("type")]
+    kind = _KIND[message.get("type")]
     time_field = "at" if kind else "answered_at"
-    if (given := get(time_field)) is not None:
+    if (given := message.get(time_field)) is not None:
         at = times.parse(given, time_field)
     elif received is not None:
         at = received
     else:
         raise FieldError(reasons.MISSING_FIELD, time_field, "missing")
-    user_id, term_id = message["user_id"], get("term_id", "")
-    set_id = "" if kind == ERASE else get("set_id") or DEFAULT_SET
+    user_id, term_id = message["user_id"], message.get("term_id", "")
+    set_id = "" if kind == ERASE else message.get("set_id") or DEFAULT_SET
     id_field = "target" if kind == UNDO else "event_id"
-    event_id = get(id_field) or ""
+    event_id = message.get(id_field) or ""
     if len(f"{user_id}{set_id}{term_id}{event_id}".encode()) > MAX_ID_BYTES:  # then one may be
         for field in ("user_id", "set_id", "term_id", id_field):
-            _checked_id(get(field) or "", field)
-    score, grade = _outcome(get("score"), get("correct"), get("grade")) if not kind else (0.0, 0)
-    exam_at = get("exam_at")
+            _checked_id(message.get(field) or "", field)
+    score, grade = (0.0, 0) if kind else _outcome(message)
+    exam_at = message.get("exam_at") if kind == OPEN else None
     fields = [
         kind,
         user_id,
@@ -107,12 +108,12 @@ def _event(message: dict[str, Any], received: int | None, times: TimeParser) -> 
         term_id,
         event_id,
         at,
-        _DIRECTION[get("direction")],
-        _QUESTION[get("question_type")],
-        get("choices") or 0,
+        _DIRECTION[message.get("direction")],
+        _QUESTION[message.get("question_type")],
+        message.get("choices") or 0,
         score,
         grade,
-        get("trials") or 1,
+        message.get("trials") or 1,
         0 if exam_at is None else times.parse(exam_at, "exam_at"),
     ]
     if not event_id:  # before the cap, so that a copy received later has the same id
@@ -121,7 +122,7 @@ def _event(message: dict[str, Any], received: int | None, times: TimeParser) -> 
         fields[4] = digest.hexdigest()
     if at > (received or LATEST):
         fields[5] = received
-    return tuple.__new__(Event, fields)
+    return _new(Event, fields)
 
 
 def _checked_id(text: str, field: str) -> str:
@@ -131,8 +132,9 @@ def _checked_id(text: str, field: str) -> str:
     return text
 
 
-def _outcome(score: float | None, correct: bool | None, grade: int | None) -> tuple[float, int]:
+def _outcome(message: dict[str, Any]) -> tuple[float, int]:
     """The score, and the grade unless it contradicts the score."""
+    score, correct, grade = message.get("score"), message.get("correct"), message.get("grade")
     if score is not None:
         score += 0.0  # -0.0 would hash differently
     elif correct is not None:

@@ -46,27 +46,27 @@ class TimeParser:
 
     def parse(self, value: str | float | datetime, field: str) -> int:
         """Epoch microseconds. Raises BadEventError for an ambiguous or absurd time."""
-        at: float
-        if isinstance(value, str) and "-" in value and not self._format:
+        moment = value
+        if isinstance(moment, str):
             try:
-                at = self._from_moment(_from_iso(value), field)
+                is_iso = "-" in moment and not self._format
+                moment = _from_iso(moment) if is_iso else self._parse_text(moment.strip(), field)
             except ValueError:
-                at = self._parse_text(value.strip(), field)
-        elif isinstance(value, str):
-            at = self._parse_text(value.strip(), field)
-        elif isinstance(value, datetime):
-            at = self._from_moment(value, field)
-        else:
-            at = _from_epoch(value)
-        if not EARLIEST <= at < LATEST:  # NaN fails this too
-            raise FieldError(INVALID_TIME, field, f"{brief(value)} is not between 1971 and 2199")
-        return round(at)
+                moment = self._parse_text(str(value).strip(), field)
+        if isinstance(moment, datetime):
+            if moment.tzinfo is None:
+                moment = self._in_zone(moment, field)
+            if EARLIEST <= (at := (moment - _EPOCH) // _MICROSECOND) < LATEST:
+                return at
+        elif EARLIEST <= (number := _from_epoch(moment)) < LATEST:  # NaN fails this too
+            return round(number)
+        raise FieldError(INVALID_TIME, field, f"{brief(value)} is not between 1971 and 2199")
 
-    def _parse_text(self, text: str, field: str) -> float:
+    def _parse_text(self, text: str, field: str) -> datetime | float:
         moment = self._parse_formatted(text, self._format) if self._format else None
         if moment is None and _NUMBER.fullmatch(text):
-            return _from_epoch(float(text.replace(",", ".")))
-        return self._from_moment(moment or self._parse_iso(text, field), field)
+            return float(text.replace(",", "."))
+        return moment or self._parse_iso(text, field)
 
     def _parse_iso(self, text: str, field: str) -> datetime:
         # Databases export "2027/01/02 10:00:00 UTC"; RFC 3339 allows a small t and z.
@@ -88,13 +88,11 @@ class TimeParser:
             problem = f"is not ISO 8601, or epoch seconds or milliseconds: {advice}"
         return FieldError(reason, field, f"{brief(text)} {problem}")
 
-    def _from_moment(self, moment: datetime, field: str) -> int:
-        if moment.tzinfo is None:
-            if self._zone is None:
-                problem = f"'{moment}' has no time zone: set --timezone or RECALLQ_TIMEZONE"
-                raise FieldError(AMBIGUOUS_TIME, field, problem)
-            moment = datetime.combine(moment, moment.time(), self._zone)  # `replace` is slow
-        return (moment - _EPOCH) // _MICROSECOND
+    def _in_zone(self, moment: datetime, field: str) -> datetime:
+        if self._zone is None:
+            problem = f"'{moment}' has no time zone: set --timezone or RECALLQ_TIMEZONE"
+            raise FieldError(AMBIGUOUS_TIME, field, problem)
+        return datetime.combine(moment, moment.time(), self._zone)  # `replace` is slow
 
     @staticmethod
     def _parse_formatted(text: str, time_format: str) -> datetime | None:

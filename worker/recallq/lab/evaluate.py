@@ -1,5 +1,6 @@
 """Scoring a model on a log, through the code that serves. docs/accuracy.md gives the protocol."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +21,11 @@ from recallq.models.protocol import (
 )
 
 FITTED_SHARE = 0.7  # of each learner's answers, the earliest
-WORKER_BATCH = 300  # answers between one update of the weights and the next
+WORKER_BATCH = 300  # answers between one update of the weights and the next, at first
 
-_CHUNK = 1024  # answers that fit in the processor's cache
+_CHUNK = 2000  # answers that fit in the processor's cache
+# The weights settle, so a batch may grow to this share of the answers before it, and to a chunk.
+_BATCH_SHARE = 0.005
 _DAY = 86400
 
 
@@ -100,10 +103,12 @@ def _states_before(model: Model, history: History) -> State:
     return fold(model.update, initial, history.slot, history.answers)
 
 
-def _batches(history: History, size: int) -> list[Ints]:
+def _batches(history: History, least: int) -> Iterator[Ints]:
     """Positions of the answers, without the views."""
-    positions = np.flatnonzero(history.answers["kind"] == ANSWER)
-    return [positions[start : start + size] for start in range(0, len(positions), size)]
+    positions, start = np.flatnonzero(history.answers["kind"] == ANSWER), 0
+    while start < len(positions):
+        size = min(max(least, int(start * _BATCH_SHARE)), _CHUNK)
+        yield positions[start : (start := start + size)]
 
 
 def _known_evidence(model: LearningModel, history: History) -> Floats:

@@ -32,17 +32,7 @@ class Patches(NamedTuple):
 
 def patches_for(decks: Sequence[StoredDeck], changed: ChangedRows) -> Patches:
     """The decks then count as stored: if the write fails, drop them."""
-    rare: list[tuple[int, int, Any]] = []  # deck, offset and data
-    whole = []
-    for place in [place for place, deck in enumerate(decks) if deck.outline_changed]:
-        if patches := encode_outline(deck := decks[place]):
-            rare += [(place, *patch) for patch in patches]
-        else:
-            whole.append(place)
-            rare.append(
-                (place, DELETE, b"") if deck.is_empty() else (place, REPLACE, encode_whole(deck))
-            )
-
+    rare, whole = _outline_patches(decks)  # first: a deck that is written whole has no tail left
     places, starts, tails, grown = [], [], [], []
     for place, deck in enumerate(decks):
         if (start := deck.log_end) < deck.log_start + len(deck.log.data):
@@ -62,3 +52,18 @@ def patches_for(decks: Sequence[StoredDeck], changed: ChangedRows) -> Patches:
     kept = needed[deck_of[needed].argsort(kind="stable")]
     kept_data = list(map(data.__getitem__, kept.tolist()))
     return Patches(deck_of[kept], offsets[kept].tolist(), kept_data, whole, grown)
+
+
+def _outline_patches(decks: Sequence[StoredDeck]) -> tuple[list[tuple[int, int, Any]], list[int]]:
+    """Each patch's deck, offset and data; and the decks that are replaced or deleted."""
+    patches: list[tuple[int, int, Any]] = []
+    whole = []
+    for place in [place for place, deck in enumerate(decks) if deck.outline_changed]:
+        if in_place := encode_outline(deck := decks[place]):
+            patches += [(place, *patch) for patch in in_place]
+        else:
+            whole.append(place)
+            patches.append(
+                (place, DELETE, b"") if deck.is_empty() else (place, REPLACE, encode_whole(deck))
+            )
+    return patches, whole

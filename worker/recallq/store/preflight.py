@@ -41,5 +41,6 @@ async def check_format(connection: Connection, namespace: str, record: bool = Tr
     elif stored != b"%d" % FORMAT_VERSION:
         raise RecallqError(
             f"{key} says that the stored format is {stored[:20].decode(errors='replace')!r}, but"
-            f" this version of recallq knows only format {FORMAT_VERSION}: upgrade it"
+            f" this version of recallq knows only format {FORMAT_VERSION}: upgrade it, or see"
+            " the changelog if the stored format is the older"
         )

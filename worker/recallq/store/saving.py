@@ -9,14 +9,9 @@ import numpy as np
 
 from recallq.models.protocol import Ints
 from recallq.store.connection import Column, Connection, Script, pack_binary
-from recallq.store.encoding import (
-    StoredDeck,
-    StoredLearner,
-    encode_learners,
-    pack,
-)
+from recallq.store.encoding import StoredDeck, StoredLearner, encode_learners, pack
 from recallq.store.keys import Keys
-from recallq.store.patches import patches_for
+from recallq.store.patches import Patches, patches_for
 from recallq.store.status import Status, encode_status
 from recallq.study.crossing import FOREVER
 from recallq.study.rankings import Rankings
@@ -31,6 +26,10 @@ class Batch(NamedTuple):
     learners: list[StoredLearner]
     decks: list[StoredDeck]
     owners: Ints  # per deck, a position in `learners`
+
+    def per_learner(self, places: Ints | list[int] | slice = slice(None)) -> Ints:
+        """How many of these places in `decks` are each learner's."""
+        return np.bincount(self.owners[places], minlength=len(self.learners))
 
 
 class Saved(NamedTuple):
@@ -49,33 +48,47 @@ async def save(
 ) -> Saved:
     """Write the decks, and delete those that are empty. What is in memory of the learners who
     lose a race must be read again."""
+    patches = patches_for(batch.decks, changed)
+
+    def arguments(values: Sequence[Any]) -> tuple[Any, ...]:
+        # The queues have no bytes in them, so the quicker packer will do.
+        return pack_binary(values[:-1]), pack(values[-1]), int(announce)
+
+    columns = _keys(keys, batch, patches), _values(batch, patches, rankings, statuses)
+    lost = await connection.run_columns(_SAVE, *columns, arguments)
+    resized = [batch.decks[place] for place in (*patches.whole, *patches.grown)]
+    return Saved([batch.learners[place] for place in lost], resized)
+
+
+def _keys(keys: Keys, batch: Batch, patches: Patches) -> list[Column]:
+    """In the order that the script's header gives."""
+    learners, decks, owners = batch
+    user_ids = [learner.user_id for learner in learners]
+    set_ids = [deck.catalog.set_id for deck in decks]
+    learner_keys, *deck_keys = keys.of_decks(user_ids, owners.tolist(), set_ids)
+    sets = [keys.sets_of(decks[place].learner.user_id) for place in patches.whole]
+    return [
+        Column(learner_keys, np.ones(len(learners), int)),
+        *(Column(column, batch.per_learner()) for column in deck_keys),
+        Column(sets, batch.per_learner(patches.whole)),
+    ]
+
+
+def _values(
+    batch: Batch, patches: Patches, rankings: Rankings, statuses: list[bytes]
+) -> list[Column]:
+    """In the order that the script's header gives. The learners get their new records."""
     learners, decks, owners = batch
     expected = [learner.record for learner in learners]
     # The version is random, so that it cannot come round again after a failover.
     records = encode_learners(learners, os.urandom(8))
     for learner, record in zip(learners, records, strict=True):
         learner.record = record
-    patches = patches_for(decks, changed)
-    whole = [decks[place] for place in patches.whole]
     entries: list[Any] = [None] * (2 * len(rankings.scores))
     entries[::2], entries[1::2] = rankings.scores.tolist(), rankings.members.tolist()
-
-    user_ids = [learner.user_id for learner in learners]
-    set_ids = [deck.catalog.set_id for deck in decks]
-    learner_keys, *deck_keys = keys.of_decks(user_ids, owners.tolist(), set_ids)
-    per_deck, per_patch = np.bincount(owners, minlength=len(learners)), owners[patches.deck]
-    one, per_patch, per_whole, per_entry = (
-        np.ones(len(learners), int),
-        np.bincount(per_patch, minlength=len(learners)),
-        np.bincount(owners[patches.whole], minlength=len(learners)),
-        np.bincount(owners, 2 * rankings.sizes, len(learners)).astype(int),
-    )
-    key_columns = [
-        Column(learner_keys, one),
-        *(Column(column, per_deck) for column in deck_keys),
-        Column([keys.sets_of(deck.learner.user_id) for deck in whole], per_whole),
-    ]
-    columns = [
+    one, per_deck = np.ones(len(learners), int), batch.per_learner()
+    per_patch, per_whole = batch.per_learner(patches.deck), batch.per_learner(patches.whole)
+    return [
         Column(expected, one),
         Column(records, one),
         Column(per_deck.tolist(), one),
@@ -84,16 +97,9 @@ async def save(
         Column(np.bincount(patches.deck, minlength=len(decks)).tolist(), per_deck),
         Column(patches.offsets, per_patch),
         Column(patches.data, per_patch),
-        Column([deck.catalog.set_id for deck in whole], per_whole),
-        Column(entries, per_entry),
+        Column([decks[place].catalog.set_id for place in patches.whole], per_whole),
+        Column(entries, np.bincount(owners, 2 * rankings.sizes, len(learners)).astype(int)),
     ]
-
-    def arguments(values: Sequence[Any]) -> tuple[Any, ...]:
-        # The queues have no bytes in them, so the quicker packer will do.
-        return pack_binary(values[:-1]), pack(values[-1]), int(announce)
-
-    lost = await connection.run_columns(_SAVE, key_columns, columns, arguments)
-    return Saved([learners[place] for place in lost], whole + [decks[at] for at in patches.grown])
 
 
 def encode_statuses(

@@ -145,4 +145,3 @@ def _tune_garbage_collector() -> None:
     """Batches make no cycles, and scanning the deck cache for some would stall the loop."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(50_000, 10, 20)

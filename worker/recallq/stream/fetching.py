@@ -8,7 +8,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 Chunks = dict[TopicPartition, list[ConsumerRecord]]
 
-MAX_RECORDS = 2000  # in one batch
+MAX_RECORDS = 4000  # in one batch
 _PIECE = 50  # records taken from a partition before the others are looked at again
 
 

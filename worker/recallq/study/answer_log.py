@@ -15,8 +15,8 @@ from recallq.study.records import Record, split_records
 # Searching the bytes of a log is cheaper than keeping a table of its ids, up to about here.
 _SEARCHABLE_BYTES = 50_000
 
-# Time, then id, then content.
-fold_order = itemgetter(5, 4, 3, 0, 6, 7, 8, 9, 10, 11)
+_CONTENT = "term_id", "kind", "direction", "question_type", "choices", "score", "grade", "trials"
+fold_order = itemgetter(*map(Event._fields.index, ("at", "event_id", *_CONTENT)))
 
 
 def standing(events: Iterable[Event]) -> list[Event]:
@@ -41,23 +41,24 @@ class AnswerLog:
 
     def __init__(self, data: bytes | memoryview = b"") -> None:
         self.data = bytearray(data)
-        self._names: set[int] | None = None  # a hash of each record's name, once the log is long
+        self._names: set[int] | None = None  # a hash of each row and name, once the log is long
 
-    def add(self, record: bytes, name: bytes) -> None:
-        self.data += record
+    def add(self, record: Record) -> None:
+        self.data += record.data
         if self._names is not None:
-            self._names.add(hash(name))
+            self._names.add(hash((record.row, record.name)))
 
-    def add_new(self, record: bytes, name: bytes) -> bool:
-        """Add the record unless one with its name may be there. Returns whether it did."""
+    def add_new(self, row: int, data: bytes, name: bytes) -> bool:
+        """Add a record unless one with its row and name may be there. Returns whether it did."""
         if len(self.data) < _SEARCHABLE_BYTES:
             if contains(self.data, name):
                 return False
         else:
-            self._names = self._names or {hash(record.name) for record in self.records()}
-            if hash(name) in self._names:
+            self._names = self._names or {hash((each.row, each.name)) for each in self.records()}
+            if (key := hash((row, name))) in self._names:
                 return False
-        self.add(record, name)
+            self._names.add(key)
+        self.data += data
         return True
 
     def records(self) -> list[Record]:

@@ -17,6 +17,7 @@ class Catalog:
         self.set_id = set_id
         self.terms: list[str] = []
         self.slot_of: dict[str, int] = {}
+        self._characters = 0
         self.graded = 0  # the evidence of so many of `terms` has been read
         self.graded_at = 0.0  # when all of it last was
         self.regraded = 0  # changes of difficulty since the terms were sorted
@@ -58,7 +59,7 @@ class Catalog:
 
     def size(self) -> int:
         """Bytes of memory, roughly."""
-        return 1000 + 320 * len(self.terms)
+        return 1000 + 300 * len(self.terms) + 2 * self._characters  # in the id and a member
 
     def _add(self, terms: Sequence[str]) -> tuple[list[str], list[int]]:
         """Those of the terms that were new, and their slots."""
@@ -66,6 +67,7 @@ class Catalog:
         slots = self.table.allocate(new) if new else []
         self.slot_of.update(zip(new, slots, strict=True))
         self.terms += new
+        self._characters += sum(map(len, new))
         return new, slots
 
     def _leave_undefined(self, terms: list[str], slots: list[int]) -> None:

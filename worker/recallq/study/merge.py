@@ -73,6 +73,7 @@ class _Merge:
         self.decks = decks
         self.row_format = row_format
         self.others: dict[int, list[tuple[Event, Record]]] = defaultdict(list)  # by place
+        self.behind: set[Event] = set()  # those of the others that precede an earlier batch's
         self.restarts: dict[int, str] = {}  # rows that start from nothing, and their terms
         self.renumbered: list[int] = []  # rows whose turn has been set
         self.duplicates: list[Event] = []
@@ -113,18 +114,15 @@ class _Merge:
         follows = np.array(times, int) > np.array([deck.latest_at for deck in decks], int)
         follows &= (answers["kind"] < UNDO) & (row != _NO_ROW)
         turns = []  # -1 for an event that is not a step
-        each = zip(
-            decks, follows.tolist(), columns["kind"], times, ids, records, names, strict=True
-        )
-        for deck, is_next, kind, at, event_id, record, name in each:
-            if is_next and deck.log.add_new(record, name):
-                deck.latest_at = at
-                deck.turns += kind == ANSWER
+        each = zip(decks, follows.tolist(), events, rows, records, names, strict=True)
+        for deck, is_next, event, own_row, record, name in each:
+            if is_next and deck.log.add_new(own_row, record, name):
+                deck.latest_at = event.at
+                deck.turns += event.kind == ANSWER
                 turns.append(deck.turns)
-                deck.recent.append(event_id)
+                deck.recent.append(event.event_id)
             else:
-                position = len(turns)
-                self._set_aside(places[position], events[position], rows[position], record)
+                self._set_aside(places[len(turns)], event, own_row, record)
                 turns.append(-1)
             if len(deck.recent) > RECENT_EVENTS:
                 del deck.recent[0]
@@ -157,6 +155,8 @@ class _Merge:
             return
         else:
             self.others[place].append((event, Record(row, event.at, record)))
+            if event.at < deck.latest_at:
+                self.behind.add(event)
         deck.recent.append(UNDO_PREFIX * (event.kind == UNDO) + event.event_id)
 
     def _refold(self, steps: Steps) -> Steps:
@@ -188,7 +188,7 @@ class _Merge:
         if result.turn_of:
             deck.shortlist = None  # with the turns renumbered, a parked term may be resting
         self.duplicates += result.duplicates
-        self.late += result.late
+        self.late += [event for event in result.new if event in self.behind]
         self.restarts.update({base | deck.row_of[term]: term for term in result.restarts})
         renumbered = [deck.row_of[term] for term in result.turn_of]
         self.row_format.read(deck.rows)["turn"][renumbered] = list(result.turn_of.values())

@@ -92,7 +92,7 @@ class Ranker:
         counts = np.bincount(terms.deck, minlength=len(decks))
         queues = Runs(np.minimum(counts, self.queue_size))
         lasts = counts.cumsum() - counts + queues.sizes - 1
-        queued = weakest_first[-queues.items_from(-lasts)]  # strongest first
+        queued = weakest_first[-queues.items_from(-lasts)]  # counting down from each deck's last
         last = np.append(queued, -1)[queues.starts]
         rankings = Rankings(
             scoring.scorer.table.members(terms.slot[queued], scoring.direction[queued]),

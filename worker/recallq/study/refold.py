@@ -19,7 +19,7 @@ class Refold(NamedTuple):
     turn_of: dict[str, int]  # for their terms, and for all whose turn may have moved
     turns: int
     duplicates: list[Event]
-    late: list[Event]
+    new: list[Event]  # those of `others` with an id that their term has not had
 
 
 def refold(
@@ -32,7 +32,6 @@ def refold(
     """
     records = deck.log.records()
     earlier = records[: len(records) - len(logged)]
-    latest_at = deck.latest_at
     added, duplicates = _log_missing(deck, others, records)
     fresh = {*logged, *added}
     terms = set(deck.row_of) if whole else {event.term_id for event in fresh}
@@ -51,7 +50,6 @@ def refold(
         if event.term_id in restarts or event in fresh
     ]
     new = [event for event in added if event.kind != UNDO and event[3:5] not in known]
-    late = [event for event in new if event.at < latest_at]
     duplicates += [event for event in added if event.kind != UNDO and event[3:5] in known]
 
     # The order is unchanged before the first answer to come or go. Each term that was named needs
@@ -65,7 +63,7 @@ def refold(
     turn_of = dict.fromkeys(terms, 0)
     for *_, term in sorted(_answers_since([*unmoved, *counted], since)):
         turns = turn_of[term] = turns + 1
-    return Refold(restarts, steps, turn_of, turns, duplicates, late)
+    return Refold(restarts, steps, turn_of, turns, duplicates, new)
 
 
 def _disturbed(before: list[Event], after: list[Event]) -> set[str]:
@@ -95,7 +93,7 @@ def _log_missing(
             repeats.append(event)
         else:
             held.add(record)
-            deck.log.add(record.data, record.name)
+            deck.log.add(record)
             added.append(event)
             if event.kind != UNDO:
                 deck.latest_at = max(deck.latest_at, event.at)

@@ -62,3 +62,6 @@ class LearnerCache:
                 self.learners.move_to_end(learner.user_id)
             else:
                 self.drop([learner.user_id])
+        # A catalog keeps every term that it has met, so one that is always in use must start again.
+        if self._catalog_size > self._budget:
+            self.clear()

@@ -1,24 +1,23 @@
 """The one path by which decks change: load, merge, rank, write, and again after a lost race."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
-from itertools import compress
-from operator import attrgetter
 
 import numpy as np
 
 from recallq.events.event import Event
-from recallq.models.groups import distinct
 from recallq.models.protocol import Floats, Model
 from recallq.settings import Settings
 from recallq.store.connection import Connection
 from recallq.store.decks import DeckStore, Learners
 from recallq.store.encoding import StoredDeck, StoredLearner
 from recallq.store.keys import Keys
-from recallq.store.saving import Batch, encode_statuses, save
+from recallq.store.saving import encode_statuses, save
 from recallq.store.schedule import Rescheduling
 from recallq.stream.engine.cache import LearnerCache
 from recallq.stream.engine.learning import Learning
+from recallq.stream.engine.lineup import line_up, named_decks, unerased
 from recallq.stream.engine.work import Tally, Work
 from recallq.study.crossing import FOREVER
 from recallq.study.merge import Merged, merge
@@ -67,15 +66,10 @@ class Updater:
     async def _attempt(self, work: Work, own_shards: Collection[int], tally: Tally) -> Work:
         """Returns the work of the learners whom another replica wrote first."""
         learners = self._cache.learners
-        loaded: list[str] = []
         rescheduling = Rescheduling(self._connection, self._keys, work.spent)
-        if work.erasures or (named := _held_decks(work, learners)) is None:
-            work, loaded = await self._load(work, learners, tally)
-            for user_id, until in work.erasures.items():
-                self._erase(learners[user_id], until, rescheduling)
-            named = _held_decks(work, learners) or []
-        batch, places = _line_up(named, [learners[user_id] for user_id in work.erasures])
-        events, kept_places, erased = _unerased(work.events, places[: len(work.events)], batch)
+        work, named, loaded = await self._gather(work, rescheduling, tally)
+        batch, places = line_up(named, [learners[user_id] for user_id in work.erasures])
+        events, kept_places, erased = unerased(work.events, places[: len(work.events)], batch)
         merged = merge(batch.decks, events, kept_places, self._format)
         if self._learning:
             await self._learning.prepare(batch.decks, self._clock())
@@ -90,23 +84,28 @@ class Updater:
             self._connection, self._keys, batch, merged.changed, rankings, statuses, work.has_events
         )
         self._cache.drop(losers := {learner.user_id for learner in lost})
-        unused = await rescheduling.finish(learners, now)
+        unused = await rescheduling.finish(learners, now)  # now without the losers
 
-        outcomes = merged.answers["score"]
-        if losers:
-            saved = np.flatnonzero([event.user_id not in losers for event in merged.events])
-            predicted, outcomes = predicted[saved], outcomes[saved]
-            observed = observed and observed.only(saved)
-        if self._learning and observed:
-            await self._learning.learn(observed)
-        grown = dict.fromkeys([*loaded, *(deck.learner.user_id for deck in resized)])
+        await self._learn(merged, predicted, observed, losers, tally)
+        _count(tally, merged, erased, losers)
         if work.has_events:
             self._cache.note_use(batch.learners)
+        grown = dict.fromkeys([*loaded, *(deck.learner.user_id for deck in resized)])
         self._cache.put([learners[each] for each in grown if each in learners], work.has_events)
-        _count(tally, merged, erased, losers)
-        tally.predicted.append(predicted)
-        tally.observed.append(outcomes)
         return work.of(losers, unused) if losers else Work()
+
+    async def _gather(
+        self, work: Work, rescheduling: Rescheduling, tally: Tally
+    ) -> tuple[Work, list[StoredDeck], list[str]]:
+        """The work that can be done, its decks after any erasure, and whose had to be read."""
+        learners = self._cache.learners
+        if not work.erasures:
+            with suppress(KeyError):
+                return work, named_decks(work, learners), []
+        work, loaded = await self._load(work, learners, tally)
+        for user_id, until in work.erasures.items():
+            self._erase(learners[user_id], until, rescheduling)
+        return work, named_decks(work, learners), loaded
 
     async def _load(self, work: Work, learners: Learners, tally: Tally) -> tuple[Work, list[str]]:
         """Read what is not in memory. Returns the work that can be done, and whose was read."""
@@ -148,6 +147,25 @@ class Updater:
             return observed.lesson.predicted, observed
         return predict(self._model, merged), None
 
+    async def _learn(
+        self,
+        merged: Merged,
+        predicted: Floats,
+        observed: Observed | None,
+        losers: set[str],
+        tally: Tally,
+    ) -> None:
+        """From the answers that were saved."""
+        outcomes = merged.answers["score"]
+        if losers:
+            saved = np.flatnonzero([event.user_id not in losers for event in merged.events])
+            predicted, outcomes = predicted[saved], outcomes[saved]
+            observed = observed and observed.only(saved)
+        if self._learning and observed:
+            await self._learning.learn(observed)
+        tally.predicted.append(predicted)
+        tally.observed.append(outcomes)
+
     def _rank(
         self,
         decks: list[StoredDeck],
@@ -180,40 +198,6 @@ class Updater:
                 if shard not in own_shards:
                     deck.refresh_at = 0.0
         return rankings
-
-
-def _held_decks(work: Work, learners: Learners) -> list[StoredDeck] | None:
-    """The deck of each event, then those to rescore; None if any is not in memory."""
-    try:
-        decks = [learners[event.user_id].decks[event.set_id] for event in work.events]
-        return decks + [learners[user_id].decks[set_id] for user_id, set_id in work.rescored]
-    except KeyError:
-        return None
-
-
-def _line_up(named: list[StoredDeck], erased: list[StoredLearner]) -> tuple[Batch, list[int]]:
-    """What to write, and the place in it of each deck named."""
-    decks, places = distinct(named)
-    owning, owners = distinct([deck.learner for deck in decks])
-    if len(owning) < len(decks):
-        order = owners.argsort(kind="stable")
-        decks, owners = [decks[place] for place in order.tolist()], owners[order]
-        places = order.argsort()[places]
-    if erased:  # they may have no deck
-        owning = list(dict.fromkeys([*owning, *erased]))
-    return Batch(owning, decks, owners), places.tolist()
-
-
-def _unerased(
-    events: Sequence[Event], places: list[int], batch: Batch
-) -> tuple[Sequence[Event], list[int], list[Event]]:
-    """The events that follow their learner's erasure, with their places; and the others."""
-    if not any(map(attrgetter("erased_until"), batch.learners)):
-        return events, places, []
-    pairs = zip(events, places, strict=True)
-    kept = [event.at > batch.decks[place].learner.erased_until for event, place in pairs]
-    erased = [event for event, is_kept in zip(events, kept, strict=True) if not is_kept]
-    return list(compress(events, kept)), list(compress(places, kept)), erased
 
 
 def _count(tally: Tally, merged: Merged, erased: list[Event], losers: set[str]) -> None:
