@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from recallq.cli.main import main
 from recallq.events.event import OPEN, TermSet
-from recallq.events.native import event_fields
+from recallq.events.writing import event_fields
 from recallq.models.registry import load_model
 from tests.support.docs import code_blocks
 from tests.support.events import START, answer, microseconds, random_log

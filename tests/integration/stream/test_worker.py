@@ -11,7 +11,7 @@ import ebisu
 from redis import Redis
 
 from recallq.client.inspection import inspect
-from recallq.events.decoder import encode
+from recallq.events.writing import encode
 from recallq.store.keys import Keys
 from recallq.stream.topics import ensure_topics
 from recallq.study.rules import HELD_FOR

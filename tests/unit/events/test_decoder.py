@@ -2,8 +2,9 @@ import pytest
 
 from recallq.errors import RecallqError
 from recallq.events import event as codes
-from recallq.events.decoder import Decoder, encode, encode_set
+from recallq.events.decoder import Decoder
 from recallq.events.event import BadEventError, Event, TermSet
+from recallq.events.writing import encode, encode_set
 from recallq.settings import Settings
 from tests.support.undecoded import ANSWER, NOW_MS, record
 

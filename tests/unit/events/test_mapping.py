@@ -3,8 +3,9 @@ import json
 import pytest
 
 from recallq.errors import RecallqError
-from recallq.events.decoder import NATIVE_HEADER, Decoder
+from recallq.events.decoder import Decoder
 from recallq.events.event import BadEventError
+from recallq.events.native import NATIVE_HEADER
 from recallq.settings import Settings
 from tests.support.schemas import SCHEMAS
 from tests.support.undecoded import ANSWER, record

@@ -26,7 +26,7 @@ _ROWS_PER_UPDATE = 20_000
 @contextmanager
 def working() -> Iterator[Show]:
     """Yields a function that shows what is being done, on stderr if that is a terminal."""
-    gc.disable()  # it would walk millions of events again and again, and they form no cycles
+    gc.disable()  # the work makes millions of objects, and no cycles
     try:
         with Console(stderr=True).status("") as status:
             yield lambda text: status.update(escape(printable(text)))
@@ -34,13 +34,11 @@ def working() -> Iterator[Show]:
         gc.enable()
 
 
-def read_log(path: str, options: LogOptions, show: Show) -> list[Event | None]:
-    rows: list[Event | None] = []
-    for _, event in read_events(path, options):
-        if not len(rows) % _ROWS_PER_UPDATE:
-            show(f"Reading {path}: {len(rows):,} rows")
-        rows.append(event)
-    return rows
+def read_log(path: str, options: LogOptions, show: Show) -> Iterator[Event | None]:
+    for count, (_, event) in enumerate(read_events(path, options)):
+        if not count % _ROWS_PER_UPDATE:
+            show(f"Reading {path}: {count:,} rows")
+        yield event
 
 
 def check_output(path: str | None, inputs: Sequence[str]) -> None:

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple, Self
 from recallq.errors import RecallqError
 from recallq.events.event import UNDO, UNDO_PREFIX
 from recallq.events.messages import QuestionType
-from recallq.events.native import encode, encode_set, event_from_fields, set_from_fields
+from recallq.events.native import event_from_fields, set_from_fields
 from recallq.events.times import to_datetime
+from recallq.events.writing import encode, encode_set
 from recallq.settings import Settings, load_settings
 from recallq.store.connection import connect
 from recallq.store.keys import Keys

@@ -3,8 +3,8 @@
 import time
 
 from recallq.client.inspection import inspect
-from recallq.events.decoder import encode
 from recallq.events.native import event_from_fields
+from recallq.events.writing import encode
 from recallq.settings import Settings
 from recallq.stream.engine import Engine
 from recallq.stream.producer import Producer

@@ -6,8 +6,8 @@ from typing import Any
 
 from recallq.errors import RecallqError
 from recallq.events.event import DIRECTIONS, MICROSECONDS
-from recallq.events.native import event_fields
 from recallq.events.times import to_datetime, to_iso
+from recallq.events.writing import event_fields
 from recallq.models.protocol import LearningModel, Model
 from recallq.models.registry import load_model
 from recallq.settings import Settings

@@ -10,8 +10,6 @@ from recallq.events.mapping import HEADER, KEY, Document, load_mapping
 from recallq.events.messages import MAX_EVENT_BYTES, MAX_ID_BYTES, MAX_SET_BYTES
 from recallq.events.native import (
     NATIVE_HEADER,
-    encode,
-    encode_set,
     event_from_fields,
     event_from_json,
     parse_object,
@@ -21,8 +19,6 @@ from recallq.events.paths import find
 from recallq.events.reasons import FieldError
 from recallq.events.times import EARLIEST, LATEST, TimeParser
 from recallq.settings import Settings
-
-__all__ = ["NATIVE_HEADER", "Decoder", "Record", "encode", "encode_set"]
 
 _SCHEMA_HEADER: Final = "__value_schema_id"  # where Confluent's serializers may put the frame
 

@@ -1,27 +1,38 @@
-"""Log files to events, a row at a time and in constant memory."""
+"""Log files to events, a few rows at a time and in constant memory."""
 
 import io
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import Any, Final, Self
 
 from recallq.errors import RecallqError
 from recallq.events import reasons
 from recallq.events.columns import Columns
-from recallq.events.event import ERASE, BadEventError, Event, TermSet
+from recallq.events.event import ERASE, KINDS, BadEventError, Event, TermSet
 from recallq.events.mapping import Document, load_mapping
 from recallq.events.messages import MAX_SET_BYTES
-from recallq.events.native import encode_set, event_from_fields, set_from_fields
+from recallq.events.native import (
+    Validated,
+    event_from_message,
+    set_from_fields,
+    validate,
+)
 from recallq.events.reasons import FieldError
 from recallq.events.rows import read_rows
 from recallq.events.times import TimeParser
+from recallq.events.writing import encode_set
 
 # What a row turned out to be. None is a row that the mapping skips.
 Entry = Event | TermSet | BadEventError | None
+
+# A step over several rows stays in the processor's cache, which saves a fifth. A row may be 1 MB.
+_ROWS_AT_ONCE: Final = 64
+_TIME_FIELDS: Final = "answered_at", "at"
 
 
 @dataclass(frozen=True)
@@ -71,49 +82,58 @@ class Log:
 
     def __iter__(self) -> Iterator[tuple[int, Entry]]:
         """Each row's line number and meaning. Raises RecallqError if the file cannot be read on."""
-        columns = Columns(self._mapping, self._defaults)
+        rows = read_rows(self._file, Columns(self._mapping, self._defaults), self._options.encoding)
         try:
-            for line, row in read_rows(self._file, columns, self._options.encoding):
-                yield line, self._entry(row) if isinstance(row, dict) else row
+            while some := list(islice(rows, _ROWS_AT_ONCE)):
+                lines, entries = zip(*some, strict=True)
+                for step in self._fields, validate, self._event:
+                    entries = self._advance(step, entries)
+                yield from zip(lines, entries, strict=True)
         except RecallqError as error:
             raise RecallqError(f"{self.name}: {error}") from None
 
-    def _entry(self, row: Document) -> Entry:
-        try:
-            fields = self._mapping.fields(row)
-            if fields is None:
-                return None
-            for name in self._defaults:
-                if fields.get(name) is None:
-                    fields[name] = self._defaults[name]
-            if "terms" in fields and row.get("user_id") is None and "term_id" not in row:
-                return _term_set(fields)
-            if self._for_sending:
-                return self._event_to_send(fields)
-            return event_from_fields(fields, None, self._times)
-        except FieldError as error:
-            return self._mapping.with_source(error)
-        except BadEventError as error:
-            return error
+    def _advance(self, step: Callable[[Document], Any], entries: Iterable[Any]) -> Any:
+        """Take the step for each row that is still a dict: the others have their meaning."""
+        results = []
+        for entry in entries:
+            try:
+                results.append(step(entry) if type(entry) is dict else entry)
+            except FieldError as error:
+                results.append(self._mapping.with_source(error))
+            except BadEventError as error:
+                results.append(error)
+        return results
 
-    def _event_to_send(self, fields: Document) -> Event:
-        """Refuses what would not mean the same if it were sent again later."""
+    def _fields(self, row: Document) -> Document | TermSet | None:
+        fields = self._mapping.fields(row)
+        if fields is None:
+            return None
+        for name in self._defaults:
+            if fields.get(name) is None:
+                fields[name] = self._defaults[name]
+        if "terms" in fields and row.get("user_id") is None and "term_id" not in row:
+            return _term_set(fields)
+        return fields
+
+    def _event(self, message: Validated) -> Event:
+        """For sending, refuses what would not mean the same if it were sent again later."""
         try:
-            event = event_from_fields(fields, None, self._times)
+            event = event_from_message(message, None, self._times)
         except FieldError as error:
-            if error.reason != reasons.MISSING_FIELD or error.field not in ("answered_at", "at"):
+            is_undated = error.reason == reasons.MISSING_FIELD and error.field in _TIME_FIELDS
+            if not (self._for_sending and is_undated) or message.get("type") == KINDS[ERASE]:
                 raise
-            event = event_from_fields(fields, time.time_ns() // 1000, self._times)
-            if event.kind == ERASE:
-                raise
-            if fields.get("event_id") is None and fields.get("target") is None:
-                problem = (
-                    "missing, as is event_id: a row needs one, or a second run would count twice"
-                )
-                raise FieldError(error.reason, error.field, problem) from None
-            self.undated += 1
-        if event.kind == ERASE and event.at > time.time_ns() // 1000:
+            return self._dated_now(message, error)
+        if event.kind == ERASE and self._for_sending and event.at > time.time_ns() // 1000:
             raise FieldError(reasons.INVALID_TIME, "at", "an erasure cannot be in the future")
+        return event
+
+    def _dated_now(self, message: Validated, missing: FieldError) -> Event:
+        event = event_from_message(message, time.time_ns() // 1000, self._times)
+        if message.get("event_id") is None and message.get("target") is None:
+            problem = "missing, as is event_id: a row needs one, or a second run would count twice"
+            raise FieldError(missing.reason, missing.field, problem)
+        self.undated += 1
         return event
 
 

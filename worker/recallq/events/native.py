@@ -1,4 +1,4 @@
-"""Native messages to events and back. Every other format is validated here too."""
+"""Native messages to events. Every other format is validated here too."""
 
 from collections.abc import Mapping
 from hashlib import blake2b
@@ -18,7 +18,6 @@ from recallq.events.event import (
     OPEN,
     QUESTION_TYPES,
     UNDO,
-    VIEW,
     WRITTEN,
     BadEventError,
     Event,
@@ -27,10 +26,12 @@ from recallq.events.event import (
 from recallq.events.messages import DEFAULT_SET, MAX_ID_BYTES, Message, SetDefinition
 from recallq.events.reasons import FieldError, brief
 from recallq.events.spelling import respell
-from recallq.events.times import LATEST, TimeParser, to_datetime
+from recallq.events.times import LATEST, TimeParser
 
 # On records that recallq writes, so that a worker with a mapping still reads them as native.
 NATIVE_HEADER: Final = ("recallq-format", b"native")
+
+Validated = dict[str, Any]  # a Message
 
 _MESSAGE: Final = TypeAdapter(Message).validator
 _SET: Final = TypeAdapter(SetDefinition).validator
@@ -41,7 +42,6 @@ _ISO_TIMES: Final = TimeParser()
 _HASH: Final = blake2b(digest_size=8)  # copying one is quicker than starting one
 _new: Final = tuple.__new__  # a NamedTuple's own is written in Python
 _pack: Final = msgspec.msgpack.Encoder().encode
-_to_json: Final = msgspec.json.Encoder().encode
 
 
 def parse_object(data: bytes | str) -> dict[str, Any]:
@@ -64,15 +64,20 @@ def event_from_json(data: bytes, received: int | None, times: TimeParser = _ISO_
         message = _MESSAGE.validate_json(data, strict=True)
     except ValidationError as error:
         raise _refusal(_event_problem(error)) from None
-    return _event(message, received, times)
+    return event_from_message(message, received, times)
 
 
 def event_from_fields(
     fields: Mapping[str, Any], received: int | None = None, times: TimeParser = _ISO_TIMES
 ) -> Event:
     """Like `event_from_json`, for native fields whose values may be spelled as in a spreadsheet."""
+    return event_from_message(validate(fields), received, times)
+
+
+def validate(fields: Mapping[str, Any]) -> Validated:
+    """Raises BadEventError."""
     try:
-        message = _MESSAGE.validate_python(fields)
+        message: Validated = _MESSAGE.validate_python(fields)
     except ValidationError:
         try:
             message = _MESSAGE.validate_python(respell(fields))
@@ -80,10 +85,11 @@ def event_from_fields(
             raise _refusal(_event_problem(error)) from None
     if fields.get("grade") is True:  # it would pass as 1, which means wrong
         raise FieldError(reasons.INVALID_FIELD, "grade", "should be 1 to 4, not true")
-    return _event(message, received, times)
+    return message
 
 
-def _event(message: dict[str, Any], received: int | None, times: TimeParser) -> Event:
+def event_from_message(message: Validated, received: int | None, times: TimeParser) -> Event:
+    """Fills in the defaults. Raises BadEventError."""
     kind = _KIND[message.get("type")]
     time_field = "at" if kind else "answered_at"
     if (given := message.get(time_field)) is not None:
@@ -132,7 +138,7 @@ def _checked_id(text: str, field: str) -> str:
     return text
 
 
-def _outcome(message: dict[str, Any]) -> tuple[float, int]:
+def _outcome(message: Validated) -> tuple[float, int]:
     """The score, and the grade unless it contradicts the score."""
     score, correct, grade = message.get("score"), message.get("correct"), message.get("grade")
     if score is not None:
@@ -189,53 +195,3 @@ def _refusal(problem: dict[str, Any]) -> BadEventError:
     if problem["type"] in ("too_long", "string_too_long"):
         return FieldError(reasons.TOO_LARGE, field, expected)
     return FieldError(reasons.INVALID_FIELD, field, f"{expected}; got {brief(problem['input'])}")
-
-
-def event_fields(event: Event) -> dict[str, Any]:
-    """The native fields of `event`, without those at their default. Times are datetimes."""
-    fields: dict[str, Any] = {"event_id": event.event_id, "user_id": event.user_id}
-    if event.set_id:
-        fields["set_id"] = event.set_id
-    if event.term_id:
-        fields["term_id"] = event.term_id
-    if event.kind == ANSWER:
-        fields["answered_at"] = to_datetime(event.at)
-        _add_outcome(event, fields)
-    else:
-        fields.update(type=KINDS[event.kind], at=to_datetime(event.at))
-        if event.kind == UNDO:
-            fields["target"] = fields.pop("event_id")
-        if event.exam_at:
-            fields["exam_at"] = to_datetime(event.exam_at)
-    if event.direction and event.kind in (ANSWER, VIEW):
-        fields["direction"] = DIRECTIONS[event.direction]
-    return fields
-
-
-def _add_outcome(event: Event, fields: dict[str, Any]) -> None:
-    if event.score in (0.0, 1.0):
-        fields["correct"] = event.score == 1.0
-    else:
-        fields["score"] = event.score
-    if event.grade:
-        fields["grade"] = event.grade
-    if event.trials != 1:
-        fields["trials"] = event.trials
-    if event.question_type:
-        fields["question_type"] = QUESTION_TYPES[event.question_type]
-    if event.choices:
-        fields["choices"] = event.choices
-
-
-def encode(event: Event) -> bytes:
-    """Native JSON that decodes to `event`. An empty `event_id` is left for the decoder to fill."""
-    fields = event_fields(event)
-    if not event.event_id:
-        fields.pop("event_id", None)
-    return _to_json(fields)
-
-
-def encode_set(term_set: TermSet) -> bytes:
-    """Native JSON that decodes to `term_set`."""
-    directions = [DIRECTIONS[code] for code in term_set.directions]
-    return _to_json({"set_id": term_set.set_id, "terms": term_set.terms, "directions": directions})

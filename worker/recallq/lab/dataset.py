@@ -1,8 +1,6 @@
 """A log's events as arrays, counted as the worker counts them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from itertools import count
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -10,14 +8,12 @@ import numpy as np
 
 from recallq.errors import RecallqError
 from recallq.events.event import ANSWER, ERASE, UNDO, VIEW, Event
+from recallq.lab.event_table import EventTable
 from recallq.models.protocol import Answers, Bools, Floats, History, Ints
 from recallq.study.answer_log import fold_order, standing
-from recallq.study.steps import as_answers
 
-_CHUNK = 2048  # events that fit in the processor's cache
 _SCATTER = 0x5851F42D4C957F2D  # any large odd number
-_user, _set_and_term, _event_id = itemgetter(1), itemgetter(2, 3), itemgetter(4)
-_identity = itemgetter(0, 1, 2, 3, 4)
+_identity = itemgetter(0, 1, 2, 3, 4)  # kind, user, set, term and id
 
 
 class Dataset(NamedTuple):
@@ -25,35 +21,25 @@ class Dataset(NamedTuple):
     position: Ints  # per input row, its answer's place in `history`; -1 if it has none
 
 
-def build_dataset(rows: Sequence[Event | None]) -> Dataset:
+def build_dataset(rows: Iterable[Event | None]) -> Dataset:
     """The answers and views that count, oldest first. Raises RecallqError without any answer.
 
     Duplicates count once, and undone and erased events not at all. Events of the same moment keep
     the order of their rows, except within a term, where they fold as in the worker.
     """
-    # Events are visited in the order of their rows, as they lie in memory. Only arrays are sorted.
-    events = list(filter(None, rows))
-    chunks = (events[start : start + _CHUNK] for start in range(0, len(events) + 1, _CHUNK))
-    answers = np.concatenate([as_answers(chunk) for chunk in chunks])
-    learner, term = _numbered(events, _user), _numbered(events, _set_and_term)
-    order = _replay_order(events, answers, learner * len(events) + term, _kept(answers, learner))
-    answers = answers.take(order)
+    table = EventTable(rows)
+    order = _replay_order(table)
+    answers = table.answers.take(order)
     if not (answers["kind"] == ANSWER).any():
         raise RecallqError("The log holds no answers.")
 
-    learner, _ = _renumbered(learner[order], answers["at"], order, events)
-    term, firsts = _renumbered(term[order], answers["at"], order, events)
+    learner, _ = _renumbered(table.learner[order], answers["at"], order, table)
+    term, firsts = _renumbered(table.term[order], answers["at"], order, table)
     slot = np.unique(learner * len(firsts) + term, return_inverse=True)[1]
-    history = History(answers, learner, term, slot, list(map(_set_and_term, firsts)))
-    position = np.full(len(rows), -1)
-    position[np.fromiter(map(bool, rows), bool).nonzero()[0][order]] = np.arange(len(order))
-    _point_duplicates_at_originals(rows, position)
-    return Dataset(history, position)
-
-
-def _numbered(events: Sequence[Event], key: Callable[[Event], Hashable]) -> Ints:
-    number: dict[Hashable, int] = defaultdict(count().__next__)
-    return np.fromiter(map(number.__getitem__, map(key, events)), int, len(events))
+    terms = [(event.set_id, event.term_id) for event in firsts]
+    position = np.full(len(table.is_event), -1)
+    position[table.is_event] = _places(table, order)
+    return Dataset(History(answers, learner, term, slot, terms), position)
 
 
 def _kept(answers: Answers, learner: Ints) -> Bools:
@@ -65,17 +51,17 @@ def _kept(answers: Answers, learner: Ints) -> Bools:
     return kept
 
 
-def _replay_order(events: Sequence[Event], answers: Answers, slot: Ints, kept: Bools) -> Ints:
+def _replay_order(table: EventTable) -> Ints:
     """Positions of the events that count: by time, then by position.
 
     Only those that share their slot and an id or a time need `standing` to judge them. A slot's
     simultaneous events then swap turns, to come in the order that it gives.
     """
-    at = answers["at"].copy()
-    ids = np.fromiter(map(hash, map(_event_id, events)), np.int64, len(events))
-    contested = _may_repeat(slot, ids) | _may_repeat(slot, at.view(np.int64))
+    answers, slot = table.answers, table.learner * len(table.term) + table.term
+    at, kept = answers["at"].copy(), _kept(answers, table.learner)
+    contested = _may_repeat(slot, table.id_hash) | _may_repeat(slot, at.view(np.int64))
     plain = np.flatnonzero(kept & ~contested & (answers["kind"] != UNDO))
-    judged = _standing_among(events, np.flatnonzero(kept & contested))
+    judged = _standing_among(table, np.flatnonzero(kept & contested))
     turn, slot = np.empty_like(judged), slot[judged]
     turn[np.argsort(slot, kind="stable")] = judged[np.lexsort((judged, at[judged], slot))]
     counted = np.concatenate((plain, judged))
@@ -89,15 +75,15 @@ def _may_repeat(slot: Ints, value: Ints) -> Bools:
     return np.isin(keys, ordered[1:][ordered[1:] == ordered[:-1]])
 
 
-def _standing_among(events: Sequence[Event], positions: Ints) -> Ints:
-    # By identity, as duplicates are equal. Backwards, so that the first position of one wins.
-    position_of = {id(events[position]): position for position in positions[::-1].tolist()}
-    judged = standing(map(events.__getitem__, positions.tolist()))
-    return np.array([position_of[id(event)] for event in judged], int)
+def _standing_among(table: EventTable, positions: Ints) -> Ints:
+    events = table.events(positions)
+    # Backwards, so that the first position of equal events wins.
+    position_of = dict(zip(events[::-1], positions[::-1].tolist(), strict=True))
+    return np.array([position_of[event] for event in standing(events)], int)
 
 
 def _renumbered(
-    group: Ints, at: Floats, position: Ints, events: Sequence[Event]
+    group: Ints, at: Floats, position: Ints, table: EventTable
 ) -> tuple[Ints, list[Event]]:
     """Groups numbered in the order in which their first events fold, and those events.
 
@@ -106,28 +92,21 @@ def _renumbered(
     began = np.full(int(group.max()) + 1, np.inf)
     np.minimum.at(began, group, at)
     earliest = at == began[group]
-    candidates = zip(position[earliest].tolist(), group[earliest].tolist(), strict=True)
+    candidates = zip(table.events(position[earliest]), group[earliest].tolist(), strict=True)
     firsts: dict[int, Event] = {}
-    for place, old in sorted(candidates, key=lambda each: fold_order(events[each[0]])):
-        firsts.setdefault(old, events[place])
+    for event, old in sorted(candidates, key=lambda each: fold_order(each[0])):
+        firsts.setdefault(old, event)
     number = np.empty(len(began), int)
     number[list(firsts)] = np.arange(len(firsts))
     return number[group], list(firsts.values())
 
 
-def _point_duplicates_at_originals(rows: Sequence[Event | None], position: Ints) -> None:
-    left_out = {
-        row: _identity(event)
-        for row in np.flatnonzero(position < 0).tolist()
-        if (event := rows[row])
-    }
-    if not left_out:
-        return
-    wanted = set(left_out.values())
-    originals = {
-        identity: place
-        for event, place in zip(rows, position.tolist(), strict=True)
-        if place >= 0 and (identity := _identity(event)) in wanted  # type: ignore[arg-type]
-    }
-    for row, identity in left_out.items():
-        position[row] = originals.get(identity, -1)
+def _places(table: EventTable, order: Ints) -> Ints:
+    """Each event's place in `order`; for a duplicate, its original's; otherwise -1."""
+    place = np.full(len(table.answers), -1)
+    place[order] = np.arange(len(order))
+    left_out = np.flatnonzero(place < 0)
+    alike = order[np.isin(table.id_hash[order], table.id_hash[left_out])]
+    originals = dict(zip(map(_identity, table.events(alike)), place[alike].tolist(), strict=True))
+    place[left_out] = [originals.get(_identity(event), -1) for event in table.events(left_out)]
+    return place

@@ -4,12 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from recallq.errors import RecallqError
-from recallq.events.event import Event
-from recallq.lab.dataset import build_dataset
-from recallq.models.protocol import Model
+from recallq.models.protocol import History, Model
 from recallq.models.regression.base import Regression
-
-Rows = Sequence[Event | None]
 
 
 def check_portable(model: Model) -> Regression:
@@ -18,14 +14,9 @@ def check_portable(model: Model) -> Regression:
     return model
 
 
-def train(model: Model, logs: Sequence[Rows]) -> Model:
-    """The logs are of one platform: an id means the same in each."""
-    return model.fit(build_dataset([row for log in logs for row in log]).history)
-
-
-def train_portable(model: Regression, logs: Sequence[Rows]) -> Model:
-    """Each log is of another platform, and has an equal say in weights for yet others."""
-    return model.mean_of([model.fit(build_dataset(log).history, portable=True) for log in logs])
+def fit_portable(model: Regression, histories: Sequence[History]) -> Model:
+    """Each is of another platform, and has an equal say in weights for yet others."""
+    return model.mean_of([model.fit(history, portable=True) for history in histories])
 
 
 def parameters(model: Model) -> list[tuple[str, str]]:

@@ -10,7 +10,7 @@ from typing import Any, Self
 from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import murmur2
 
-from recallq.events.decoder import NATIVE_HEADER
+from recallq.events.native import NATIVE_HEADER
 from recallq.settings import Settings
 from recallq.stream.kafka import client_options, kafka_errors
 from recallq.stream.topics import MAX_RECORD_BYTES, ensure_topics

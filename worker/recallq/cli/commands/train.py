@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import click
@@ -35,6 +36,7 @@ def command(
     """Fit a model to logs of answers, write its model file and print its parameters."""
     from recallq.cli.log_work import check_output, read_log, working, write_output
     from recallq.lab import train
+    from recallq.lab.dataset import build_dataset
     from recallq.models.registry import load_model
     from recallq.settings import load_settings
 
@@ -43,9 +45,10 @@ def command(
     check_output(output, logs)
     with working() as show:
         rows = [read_log(log, log_options, show) for log in logs]
+        # Unless they are of several platforms, an id means the same in each log.
+        histories = [build_dataset(each).history for each in (rows if portable else [chain(*rows)])]
         show(f"Fitting {start.model}")
-        fitted = train.train_portable(regression, rows) if regression else train.train(start, rows)
-        del rows
+        fitted = train.fit_portable(regression, histories) if regression else start.fit(*histories)
     write_output(output, f"{fitted.model_dump_json(indent=1)}\n".encode())
     if output != "-":
         print_table((fitted.model, ""), train.parameters(fitted))
