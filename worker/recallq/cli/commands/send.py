@@ -74,8 +74,8 @@ async def _publish(outbox: Outbox, settings: Settings) -> None:
         for chunk in _with_progress(outbox, "Sending"):
             await asyncio.gather(*(producer.send_set(*entry) for entry in chunk.sets.items()))
             await producer.send_events(chunk.events)
-            # Reading blocks the loop, perhaps for long on a pipe, so leave nothing in flight.
-            await producer.flush()
+            if outbox.log.share_read() is None:  # a pipe can block the loop for any time
+                await producer.flush()
 
 
 def _with_progress(outbox: Outbox, verb: str) -> Iterator[Chunk]:
