@@ -36,10 +36,16 @@ async def test_a_backlog_comes_in_order_of_time_and_whole(settings):
     ]
     async with backlog(settings, records) as take:
         taken = await take()
-        assert max(record.timestamp for record in taken) < START + MAX_RECORDS + 400
+        assert max(record.timestamp for record in taken) < START + len(taken) + 400
         while len(taken) < len(records):
             taken += await take()
     assert sorted(record.timestamp for record in taken) == [timestamp for _, timestamp in records]
+
+
+async def test_batches_start_small_and_grow(settings):
+    async with backlog(settings, [(0, START)] * 3 * MAX_RECORDS) as take:
+        sizes = [len(await take()) for _ in range(10)]
+    assert sizes[0] <= 500 < max(sizes) / 1.5
 
 
 async def test_old_timestamps_on_one_partition_do_not_starve_another(settings):

@@ -9,6 +9,8 @@ from aiokafka.errors import OffsetOutOfRangeError
 Chunks = dict[TopicPartition, list[ConsumerRecord]]
 
 MAX_RECORDS = 4000  # in one batch
+# A new model learns most from its first answers, and only between batches, so those start small.
+_FIRST_RECORDS, _GROWTH = 500, 0.1  # the limit grows by this share of the records taken
 _PIECE = 50  # records taken from a partition before the others are looked at again
 
 
@@ -24,6 +26,7 @@ class Fetcher:
         # Per partition: the last timestamp taken, and how many pieces in a row have ended on it.
         self._reached: dict[TopicPartition, tuple[int, int]] = {}
         self._in_backlog = False
+        self._limit: float = _FIRST_RECORDS
 
     async def take(self, partitions: Collection[TopicPartition], seconds: float) -> Chunks:
         """What is waiting, or the first to come within `seconds`. Raises what `getmany` does."""
@@ -36,14 +39,15 @@ class Fetcher:
                 self._note(partition, records)
             if _count(chunks) == _PIECE:
                 await self._top_up(chunks, partitions)
-        self._in_backlog = _count(chunks) >= MAX_RECORDS
+        self._in_backlog = (count := _count(chunks)) >= self._limit
+        self._limit = min(self._limit + _GROWTH * count, MAX_RECORDS)
         return chunks
 
     async def _top_up(self, chunks: Chunks, partitions: Collection[TopicPartition]) -> None:
         # Each gives one piece first, so that a backfill with old timestamps starves no other.
         behind = sorted((False, self._reached.get(each, (0, 0)), each) for each in partitions)
         count = _count(chunks)
-        while behind and count < MAX_RECORDS:
+        while behind and count < self._limit:
             *_, partition = heapq.heappop(behind)
             try:
                 piece = await self._consumer.getmany(partition, max_records=_PIECE)
