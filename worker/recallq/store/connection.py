@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from hashlib import sha1
 from importlib.resources import files
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgpack
@@ -22,6 +22,7 @@ Job = tuple[Sequence[str], Any]
 
 OLDEST_REDIS = 7  # scripts declare flags
 _JOBS_PER_CALL = 256  # Redis serves no reader during a call
+_ON_CLUSTER = "1"
 _ATTEMPTS = 20  # of a call that Redis keeps refusing while its slot migrates
 
 # Redis's MessagePack predates the type for bytes, so they must go as strings.
@@ -34,10 +35,10 @@ class Column(NamedTuple):
     values: Sequence[Any]
     counts: Any  # per job, as a NumPy array
 
-    def split(self, jobs: int) -> list[Sequence[Any]]:
+    def split(self, jobs: int) -> Iterator[Sequence[Any]]:
         """The values of so many jobs at a time."""
         ends = [*self.counts.cumsum()[jobs - 1 : -1 : jobs].tolist(), len(self.values)]
-        return [self.values[start:end] for start, end in pairwise([0, *ends])]
+        return map(self.values.__getitem__, map(slice, [0, *ends], ends))
 
 
 class Script:
@@ -87,12 +88,14 @@ class Connection:
         """
         if not keys[0].values:
             return []
-        jobs, flags = (1, [1]) if self.nodes.sharded else (_JOBS_PER_CALL, [])
-        calls, slots = [], []
-        for values in zip(*(each.split(jobs) for each in (*keys, *columns)), strict=True):
-            own = list(chain.from_iterable(values[: len(keys)]))
-            calls.append(_evalsha(script, own, *arguments(values[len(keys) :]), *flags))
-            slots.append(key_slot(own[0].encode()))
+        jobs, flags = (1, [_ON_CLUSTER]) if self.nodes.sharded else (_JOBS_PER_CALL, [])
+        own_keys = zip(*(each.split(jobs) for each in keys), strict=True)
+        values = zip(*(each.split(jobs) for each in columns), strict=True)
+        calls = [
+            _evalsha(script, [*chain(*own)], *arguments(some), *flags)
+            for own, some in zip(own_keys, values, strict=True)
+        ]
+        slots = [key_slot(key.encode()) for key in keys[0].values[::jobs]]
         with outage():
             replies = await self._send(script, slots, calls)
         return [call * jobs + job for call, reply in enumerate(replies) for job in reply]
@@ -102,11 +105,8 @@ class Connection:
 
         Long strings cost Redis several times less this way than through a script.
         """
-        if not groups:
-            return []
         if not self.nodes.sharded:
-            starts = range(0, len(groups), _JOBS_PER_CALL)
-            groups = [list(chain(*groups[start : start + _JOBS_PER_CALL])) for start in starts]
+            groups = [list(chain(*groups))]
         slots = [key_slot(keys[0].encode()) for keys in groups]
         with outage():
             replies = await self._send(None, slots, [("MGET", *keys) for keys in groups])
@@ -116,7 +116,7 @@ class Connection:
         by_slot: dict[int, list[int]] = {}
         for position, (keys, _) in enumerate(jobs):
             by_slot.setdefault(key_slot(keys[0].encode()), []).append(position)
-        calls = [_call(script, [jobs[i] for i in group], 1) for group in by_slot.values()]
+        calls = [_call(script, [jobs[i] for i in group], _ON_CLUSTER) for group in by_slot.values()]
         results = await self._send(script, list(by_slot), calls)
         replies: list[Any] = [None] * len(jobs)
         for group, result in zip(by_slot.values(), results, strict=True):
@@ -144,7 +144,7 @@ class Connection:
         raise OutageError("Redis: a slot is still migrating")
 
 
-def _call(script: Script, jobs: Sequence[Job], *flags: int) -> Call:
+def _call(script: Script, jobs: Sequence[Job], *flags: str) -> Call:
     keys = [key for job_keys, _ in jobs for key in job_keys]
     return _evalsha(script, keys, pack_binary([arguments for _, arguments in jobs]), *flags)
 

@@ -17,6 +17,7 @@ from recallq.store.sets import SetStore
 DeckId = tuple[str, str]  # user id, set id
 Learners = dict[str, StoredLearner]
 
+_DECKS_AT_ONCE = 256  # Redis serves no reader during a call, and its reply takes memory
 _NO_MATCH = b"?"  # no learner's record
 
 
@@ -48,8 +49,14 @@ class DeckStore:
         A learner who is there already keeps the record that they were read with. If that is out
         of date, or a deck comes with another, their next write fails.
         """
-        if not deck_ids:
-            return {}
+        damaged: dict[DeckId, UnreadableError] = {}
+        for start in range(0, len(deck_ids), _DECKS_AT_ONCE):
+            damaged |= await self._load_some(deck_ids[start : start + _DECKS_AT_ONCE], learners)
+        return damaged
+
+    async def _load_some(
+        self, deck_ids: Sequence[DeckId], learners: Learners
+    ) -> dict[DeckId, UnreadableError]:
         user_ids, set_ids = zip(*deck_ids, strict=True)
         catalogs = await self._sets.load(set_ids)
         records, states, _, statuses = self._keys.of_decks(user_ids, range(len(user_ids)), set_ids)

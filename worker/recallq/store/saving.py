@@ -52,7 +52,7 @@ async def save(
 
     def arguments(values: Sequence[Any]) -> tuple[Any, ...]:
         # The queues have no bytes in them, so the quicker packer will do.
-        return pack_binary(values[:-1]), pack(values[-1]), int(announce)
+        return pack_binary(values[:-1]), pack(values[-1]), "1" if announce else "0"
 
     columns = _keys(keys, batch, patches), _values(batch, patches, rankings, statuses)
     lost = await connection.run_columns(_SAVE, *columns, arguments)

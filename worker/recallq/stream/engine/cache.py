@@ -1,7 +1,7 @@
 """The learners who were active last, so that their next answer needs no read."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from recallq.store.encoding import StoredLearner
 from recallq.store.sets import SetStore
@@ -24,6 +24,12 @@ class LearnerCache:
     def note_use(self, learners: Iterable[StoredLearner]) -> None:
         for learner in learners:
             learner.in_use = True
+
+    def make_room(self, user_ids: Collection[str]) -> None:
+        """For those of these learners who are not here, if they are of the usual size."""
+        held = [self.learners[each] for each in user_ids if each in self.learners]
+        self.note_use(held)
+        self._trim((len(user_ids) - len(held)) * self._size // max(len(self.learners), 1))
 
     def put(self, learners: Iterable[StoredLearner], active: bool) -> None:
         """Weigh them, and make room. One read only for a refresh is the first to go."""
@@ -50,12 +56,12 @@ class LearnerCache:
         self.sets.catalogs.clear()
         self._catalog_size = 0
 
-    def _trim(self) -> None:
+    def _trim(self, spare: int = 0) -> None:
         # Measuring the catalogs takes a pass over them all, so it waits until they may have grown.
         if (growth := self._grown + self.sets.bytes_read) > self._measured_at + self._budget // 32:
             self._catalog_size = sum(catalog.size() for catalog in self.sets.catalogs.values())
             self._measured_at = growth
-        while self.learners and self._size + self._catalog_size > self._budget:
+        while self.learners and self._size + self._catalog_size + spare > self._budget:
             learner = next(iter(self.learners.values()))
             if learner.in_use:  # a second chance costs less than a move at every answer
                 learner.in_use = False

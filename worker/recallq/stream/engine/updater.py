@@ -109,6 +109,8 @@ class Updater:
 
     async def _load(self, work: Work, learners: Learners, tally: Tally) -> tuple[Work, list[str]]:
         """Read what is not in memory. Returns the work that can be done, and whose was read."""
+        if work.events:  # not for a refresh, whose decks leave first
+            self._cache.make_room({event.user_id for event in work.events})
         erased = await self._decks.list_decks(list(work.erasures), learners)
         work = replace(work, rescored=[*work.rescored, *erased])
         missing = [
