@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from hashlib import sha1
 from importlib.resources import files
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import msgpack
@@ -37,6 +37,10 @@ class Column(NamedTuple):
 
     def split(self, jobs: int) -> Iterator[Sequence[Any]]:
         """The values of so many jobs at a time."""
+        if jobs == 1 and (self.counts == (size := self.counts.item(0))).all():
+            # As is usual on a cluster. It takes a quarter of the time.
+            groups = zip(*[iter(self.values)] * size, strict=True)
+            return groups if size else repeat((), len(self.counts))
         ends = [*self.counts.cumsum()[jobs - 1 : -1 : jobs].tolist(), len(self.values)]
         return map(self.values.__getitem__, map(slice, [0, *ends], ends))
 
@@ -77,16 +81,17 @@ class Connection:
     async def run_columns(
         self,
         script: Script,
+        slots: list[int],
         keys: Sequence[Column],
         columns: Sequence[Column],
         arguments: Callable[[Sequence[Any]], tuple[Any, ...]],
     ) -> list[int]:
         """Like `run`, with no Python for each job unless Redis is a cluster.
 
-        KEYS has one column after another, and the first has one key per job. `arguments` makes
-        ARGV from the values of the others. The script returns the positions of some of its jobs.
+        KEYS has one column after another, and `arguments` makes ARGV from the values of the
+        others. The script returns the positions of some of its jobs, and so does this.
         """
-        if not keys[0].values:
+        if not slots:
             return []
         jobs, flags = (1, [_ON_CLUSTER]) if self.nodes.sharded else (_JOBS_PER_CALL, [])
         own_keys = zip(*(each.split(jobs) for each in keys), strict=True)
@@ -95,10 +100,12 @@ class Connection:
             _evalsha(script, [*chain(*own)], *arguments(some), *flags)
             for own, some in zip(own_keys, values, strict=True)
         ]
-        slots = [key_slot(key.encode()) for key in keys[0].values[::jobs]]
         with outage():
-            replies = await self._send(script, slots, calls)
+            replies = await self._send(script, slots[::jobs], calls)
         return [call * jobs + job for call, reply in enumerate(replies) for job in reply]
+
+    def slot(self, key: str) -> int:
+        return key_slot(key.encode()) if self.nodes.sharded else 0
 
     async def read_strings(self, groups: Sequence[Sequence[str]]) -> list[bytes | None]:
         """The values of all the keys, in order. A group shares a slot, and is read at one instant.
@@ -107,7 +114,7 @@ class Connection:
         """
         if not self.nodes.sharded:
             groups = [list(chain(*groups))]
-        slots = [key_slot(keys[0].encode()) for keys in groups]
+        slots = [self.slot(keys[0]) for keys in groups]
         with outage():
             replies = await self._send(None, slots, [("MGET", *keys) for keys in groups])
         return [value for reply in replies for value in reply]
@@ -115,7 +122,7 @@ class Connection:
     async def _run_by_slot(self, script: Script, jobs: Sequence[Job]) -> list[Any]:
         by_slot: dict[int, list[int]] = {}
         for position, (keys, _) in enumerate(jobs):
-            by_slot.setdefault(key_slot(keys[0].encode()), []).append(position)
+            by_slot.setdefault(self.slot(keys[0]), []).append(position)
         calls = [_call(script, [jobs[i] for i in group], _ON_CLUSTER) for group in by_slot.values()]
         results = await self._send(script, list(by_slot), calls)
         replies: list[Any] = [None] * len(jobs)

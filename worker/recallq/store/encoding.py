@@ -42,6 +42,7 @@ class UnreadableError(RecallqError):
 class StoredLearner(Learner):
     record: bytes = b""  # as last read or written: every write checks that Redis still has it
     decks: "dict[str, StoredDeck]" = field(default_factory=dict)  # those that have been loaded
+    slot: int = 0  # of their keys, on a cluster
     cached_size: int = 0
     in_use: bool = False  # since the cache last considered letting them go
 

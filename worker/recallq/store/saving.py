@@ -55,7 +55,8 @@ async def save(
         return pack_binary(values[:-1]), pack(values[-1]), "1" if announce else "0"
 
     columns = _keys(keys, batch, patches), _values(batch, patches, rankings, statuses)
-    lost = await connection.run_columns(_SAVE, *columns, arguments)
+    slots = [learner.slot for learner in batch.learners]
+    lost = await connection.run_columns(_SAVE, slots, *columns, arguments)
     resized = [batch.decks[place] for place in (*patches.whole, *patches.grown)]
     return Saved([batch.learners[place] for place in lost], resized)
 
