@@ -1,5 +1,6 @@
 """Loads of other shapes than the headline's."""
 
+from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
@@ -20,8 +21,12 @@ async def untuned(bench):
     """One hot learner, many tiny decks with sets of their own, and fast-changing queues."""
     answers, load = bench.scaled(_ANSWERS), Load(1)
     async with serving(bench, load) as rig:
-        costs = await rig.rounds("one learner", lambda: rig.cost(load.stream(answers)))
-    yield cost_row("One hot learner", costs)
+        costs = await rig.rounds("one learner", lambda: rig.cost(_one_by_one(load, answers)))
+    yield cost_row("One hot learner, in order", costs)
+
+    async with serving(bench, load) as rig:
+        costs = await rig.rounds("ties", lambda: rig.cost(load.stream(answers)))
+    yield cost_row("The same, with 1,000 answers to a timestamp, so that batches overlap", costs)
 
     async with open_rig(bench) as rig:
         rig.start_workers()
@@ -51,6 +56,11 @@ async def backfill(bench):
             costs.append(cost_of(rows))
             costs.refreshes += int(rig.refreshes())
     yield cost_row(f"A backfill of {log.name}, {rows:,.0f} rows", costs)
+
+
+def _one_by_one(load, count):
+    for answer in load.stream(count):
+        yield answer | {"answered_at": datetime.now(UTC).isoformat()}
 
 
 async def _tiny_decks(rig, load, decks, numbers):
