@@ -131,6 +131,7 @@ def test_a_report_without_matplotlib_names_the_extra(monkeypatch):
         ("train missing.csv -o model.json", "missing.csv: No such file"),
         ("train bad.csv -o model.json", "line 3"),
         ("train empty.csv -o model.json", "no answers"),
+        ("train log.csv empty.csv --portable -o model.json", "empty.csv holds no answers"),
         ("train log.csv -o log.csv", "is the log"),
         ("train log.csv -o nowhere/model.json", "folder is missing"),
         ("train log.csv -o model.json --model bkt --portable", "adaptive and quizlet"),

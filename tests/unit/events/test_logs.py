@@ -138,6 +138,12 @@ def test_bad_rows_come_with_their_lines_among_the_good(save):
     assert "up to line 10" in str(entries[-1][1])
 
 
+def test_a_bad_row_is_named_before_a_later_line_that_ends_the_reading(read):
+    good = "a,t,1767348000,true,,\n" * 55
+    with pytest.raises(RecallqError, match="line 57: correct"):
+        read(f"{HEADER}{good}a,t,1767348000,maybe,,\n{'x' * 2**21}")
+
+
 def test_json_lines_go_on_after_a_broken_first_line(save):
     good = json.dumps({"user_id": "a", "term_id": "t", "correct": "yes", "answered_at": 2e9})
     with Log(save(f"id\n{good}\r\n\n[1]\n{good}"), LogOptions()) as log:

@@ -23,7 +23,7 @@ from recallq.events.native import (
     validate,
 )
 from recallq.events.reasons import FieldError
-from recallq.events.rows import read_rows
+from recallq.events.rows import Rows, read_rows
 from recallq.events.times import TimeParser
 from recallq.events.writing import encode_set
 
@@ -84,7 +84,7 @@ class Log:
         """Each row's line number and meaning. Raises RecallqError if the file cannot be read on."""
         rows = read_rows(self._file, Columns(self._mapping, self._defaults), self._options.encoding)
         try:
-            while some := list(islice(rows, _ROWS_AT_ONCE)):
+            for some in _in_groups(rows):
                 lines, entries = zip(*some, strict=True)
                 for step in self._fields, validate, self._event:
                     entries = self._advance(step, entries)
@@ -151,6 +151,18 @@ def read_events(path: str | Path, options: LogOptions) -> Iterator[tuple[int, Ev
                 raise RecallqError(f"{log.name}: line {line}: {entry}")
             else:
                 yield line, None
+
+
+def _in_groups(rows: Rows) -> Iterator[list[Any]]:
+    """If the file cannot be read on, the rows before that still come first."""
+    for first in rows:
+        some = [first]
+        try:
+            some.extend(islice(rows, _ROWS_AT_ONCE - 1))
+        except RecallqError:
+            yield some
+            raise
+        yield some
 
 
 def _open(path: str | Path) -> io.BufferedReader:

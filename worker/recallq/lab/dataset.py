@@ -21,7 +21,7 @@ class Dataset(NamedTuple):
     position: Ints  # per input row, its answer's place in `history`; -1 if it has none
 
 
-def build_dataset(rows: Iterable[Event | None]) -> Dataset:
+def build_dataset(rows: Iterable[Event | None], name: str = "The log") -> Dataset:
     """The answers and views that count, oldest first. Raises RecallqError without any answer.
 
     Duplicates count once, and undone and erased events not at all. Events of the same moment keep
@@ -31,7 +31,7 @@ def build_dataset(rows: Iterable[Event | None]) -> Dataset:
     order = _replay_order(table)
     answers = table.answers.take(order)
     if not (answers["kind"] == ANSWER).any():
-        raise RecallqError("The log holds no answers.")
+        raise RecallqError(f"{name} holds no answers.")
 
     learner, _ = _renumbered(table.learner[order], answers["at"], order, table)
     term, firsts = _renumbered(table.term[order], answers["at"], order, table)

@@ -45,8 +45,10 @@ def command(
     check_output(output, logs)
     with working() as show:
         rows = [read_log(log, log_options, show) for log in logs]
-        # Unless they are of several platforms, an id means the same in each log.
-        histories = [build_dataset(each).history for each in (rows if portable else [chain(*rows)])]
+        if portable:
+            histories = [build_dataset(*each).history for each in zip(rows, logs, strict=True)]
+        else:  # the logs are of one platform: an id means the same in each
+            histories = [build_dataset(chain(*rows)).history]
         show(f"Fitting {start.model}")
         fitted = train.fit_portable(regression, histories) if regression else start.fit(*histories)
     write_output(output, f"{fitted.model_dump_json(indent=1)}\n".encode())
