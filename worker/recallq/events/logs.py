@@ -30,7 +30,7 @@ from recallq.events.writing import encode_set
 # What a row turned out to be. None is a row that the mapping skips.
 Entry = Event | TermSet | BadEventError | None
 
-# A step over several rows stays in the processor's cache, which saves a fifth. A row may be 1 MB.
+# A step is quicker over several rows in turn. Not many, since a row may be 1 MB.
 _ROWS_AT_ONCE: Final = 64
 _TIME_FIELDS: Final = "answered_at", "at"
 

@@ -15,7 +15,6 @@ from recallq.events.event import (
     ERASE,
     FORWARD,
     KINDS,
-    OPEN,
     QUESTION_TYPES,
     UNDO,
     WRITTEN,
@@ -106,7 +105,7 @@ def event_from_message(message: Validated, received: int | None, times: TimePars
         for field in ("user_id", "set_id", "term_id", id_field):
             _checked_id(message.get(field) or "", field)
     score, grade = (0.0, 0) if kind else _outcome(message)
-    exam_at = message.get("exam_at") if kind == OPEN else None
+    exam_at = message.get("exam_at")
     fields = [
         kind,
         user_id,

@@ -62,7 +62,7 @@ def _message(event: Event) -> _Message:
     kind, user, set_id, term, id_, at, direction, question, choices, score, grade, trials, _ = event
     if kind == ANSWER:
         is_whole = score in (1.0, 0.0)
-        return _Message(  # by position, which takes half the time
+        return _Message(  # by position, which is quicker
             id_,
             user,
             set_id,

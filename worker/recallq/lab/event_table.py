@@ -1,4 +1,4 @@
-"""A log's events as columns, which take a third of the memory."""
+"""A log's events as columns, which take less memory than tuples."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable

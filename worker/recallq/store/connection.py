@@ -38,7 +38,7 @@ class Column(NamedTuple):
     def split(self, jobs: int) -> Iterator[Sequence[Any]]:
         """The values of so many jobs at a time."""
         if jobs == 1 and (self.counts == (size := self.counts.item(0))).all():
-            # As is usual on a cluster. It takes a quarter of the time.
+            # As is usual on a cluster: this saves a slice for each job.
             groups = zip(*[iter(self.values)] * size, strict=True)
             return groups if size else repeat((), len(self.counts))
         ends = [*self.counts.cumsum()[jobs - 1 : -1 : jobs].tolist(), len(self.values)]

@@ -11,7 +11,7 @@ from recallq.store.encoding import (
     decode_deck,
     decode_learner,
 )
-from recallq.store.keys import Keys, escape
+from recallq.store.keys import Keys
 from recallq.store.sets import SetStore
 
 DeckId = tuple[str, str]  # user id, set id
@@ -37,7 +37,7 @@ class DeckStore:
         deck_ids = []
         for user_id, (record, set_ids) in zip(user_ids, replies, strict=True):
             if user_id not in learners:
-                learners[user_id] = self._learner(user_id, record)
+                learners[user_id] = self._learner(user_id, self._keys.learner(user_id), record)
             deck_ids += [(user_id, set_id.decode()) for set_id in sorted(set_ids)]
         return deck_ids
 
@@ -64,10 +64,10 @@ class DeckStore:
             list(zip(records, states, statuses, strict=True))
         )
         damaged = {}
-        columns = user_ids, set_ids, values[::3], values[1::3], values[2::3]
-        for user_id, set_id, record, state, status in zip(*columns, strict=True):
+        columns = user_ids, set_ids, records, values[::3], values[1::3], values[2::3]
+        for user_id, set_id, key, record, state, status in zip(*columns, strict=True):
             if (learner := learners.get(user_id)) is None:
-                learner = learners[user_id] = self._learner(user_id, record)
+                learner = learners[user_id] = self._learner(user_id, key, record)
             elif learner.record != (record or b""):
                 learner.record = _NO_MATCH  # either may be the older: a cluster can delay a read
             try:
@@ -77,7 +77,7 @@ class DeckStore:
             learner.decks[set_id] = deck
         return damaged
 
-    def _learner(self, user_id: str, record: bytes | None) -> StoredLearner:
+    def _learner(self, user_id: str, key: str, record: bytes | None) -> StoredLearner:
         learner = decode_learner(user_id, record)
-        learner.slot = self._connection.slot(escape(user_id))  # the hash tag of their keys
+        learner.slot = self._connection.slot(key)
         return learner

@@ -68,9 +68,10 @@ def _keys(keys: Keys, batch: Batch, patches: Patches) -> list[Column]:
     set_ids = [deck.catalog.set_id for deck in decks]
     learner_keys, *deck_keys = keys.of_decks(user_ids, owners.tolist(), set_ids)
     sets = [keys.sets_of(decks[place].learner.user_id) for place in patches.whole]
+    per_deck = batch.per_learner()
     return [
         Column(learner_keys, np.ones(len(learners), int)),
-        *(Column(column, batch.per_learner()) for column in deck_keys),
+        *(Column(column, per_deck) for column in deck_keys),
         Column(sets, batch.per_learner(patches.whole)),
     ]
 
