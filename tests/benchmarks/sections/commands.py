@@ -68,6 +68,7 @@ async def commands(bench):
             ["explain", user, set_id],
             ["export", user],
             ["save-model", "-o", "live.json"],
+            ["export-model"],
             ["dead-letters", "list"],
             ["dead-letters", "replay"],
             ["erase", user],
