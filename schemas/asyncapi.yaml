@@ -66,6 +66,7 @@ channels:
                 - unknown_schema
                 - voided
                 - damaged_state
+                - internal_error
             recallq-error:
               type: string
               description: The field, and what is wrong with it.

@@ -11,6 +11,7 @@ from tests.support.undecoded import ANSWER, NOW_MS, record
 DECODER = Decoder(Settings())
 NOW = NOW_MS * 1000
 TEN = 1_767_348_000_000_000  # 2026-01-02T10:00:00Z
+FAR_AHEAD = "2199-01-01T00:00:00Z"
 
 
 def decode(timestamp=NOW_MS, **fields):
@@ -116,6 +117,15 @@ def test_a_future_time_is_capped_but_keeps_its_id():
     first, again = (decode(NOW_MS + wait, answered_at="2100-01-01T00:00:00Z") for wait in (0, 5))
     assert (first.at, again.at) == (NOW, NOW + 5000)
     assert first.event_id == again.event_id
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{**ANSWER, "answered_at": FAR_AHEAD}, {"type": "erase", "user_id": "ana", "at": FAR_AHEAD}],
+)
+def test_a_timestamp_in_seconds_caps_at_the_end_of_that_second(fields):
+    event = DECODER.decode(record(fields, timestamp=NOW_MS // 1000))
+    assert event.at == NOW + 999_000
 
 
 @pytest.mark.parametrize("timestamp", [None, -1, 0, 2**63 - 1])

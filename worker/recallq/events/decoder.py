@@ -17,7 +17,7 @@ from recallq.events.native import (
 )
 from recallq.events.paths import find
 from recallq.events.reasons import FieldError
-from recallq.events.times import EARLIEST, LATEST, TimeParser
+from recallq.events.times import TimeParser, record_time
 from recallq.settings import Settings
 
 _SCHEMA_HEADER: Final = "__value_schema_id"  # where Confluent's serializers may put the frame
@@ -54,8 +54,7 @@ class Decoder:
 
     def decode(self, record: Record) -> Event | None:
         """The record's event, or None if the mapping's filter skips it."""
-        stamp = (record.timestamp or 0) * 1000
-        received = stamp if EARLIEST <= stamp < LATEST else None
+        received = record_time(record.timestamp)
         if self._is_mapped and NATIVE_HEADER not in record.headers:
             try:
                 return self._decode_mapped(record, received)

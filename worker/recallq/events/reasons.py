@@ -14,6 +14,7 @@ AMBIGUOUS_TIME: Final = "ambiguous_time"
 UNKNOWN_SCHEMA: Final = "unknown_schema"
 VOIDED: Final = "voided"
 DAMAGED_STATE: Final = "damaged_state"  # the event is sound, but its deck in Redis is not
+INTERNAL_ERROR: Final = "internal_error"  # the event looks sound, but the worker failed on it
 ALL: Final = tuple(value for name, value in tuple(vars().items()) if name.isupper())
 
 _BRIEF = reprlib.Repr()

@@ -11,6 +11,7 @@ from recallq.events.reasons import AMBIGUOUS_TIME, INVALID_TIME, FieldError, bri
 
 _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND: Final = timedelta(microseconds=1)
+_MILLISECOND: Final = 1000  # in microseconds
 EARLIEST: Final = (datetime(1971, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
 LATEST: Final = (datetime(2200, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND  # exclusive
 
@@ -27,6 +28,22 @@ def to_datetime(at: int) -> datetime:
 def to_iso(moment: datetime) -> str:
     """A moment in UTC, ending in Z."""
     return moment.isoformat().replace("+00:00", "Z")
+
+
+def record_time(timestamp: int | None) -> int | None:
+    """A Kafka record's timestamp in epoch microseconds, or None if it is not in 1971 to 2199.
+
+    Kafka asks for milliseconds, but some producers give seconds, and within those years the two
+    ranges do not overlap. A second stands for its last millisecond, so that it caps no event
+    that happened during it.
+    """
+    if timestamp is None:
+        return None
+    if EARLIEST <= (from_milliseconds := timestamp * _MILLISECOND) < LATEST:
+        return from_milliseconds
+    if EARLIEST <= (from_seconds := timestamp * MICROSECONDS) < LATEST:
+        return from_seconds + MICROSECONDS - _MILLISECOND
+    return None
 
 
 class TimeParser:
