@@ -4,12 +4,12 @@ import json
 import random
 import time
 
-from confluent_kafka.admin import AdminClient, NewTopic
 from redis import Redis
 
 from recallq.client.inspection import inspect
 from recallq.store.keys import Keys
 from tests.support.records import output, produce, read_topic
+from tests.support.topics import create_topic, set_config
 from tests.support.worker import Worker, drained
 
 
@@ -95,6 +95,7 @@ async def test_replay_is_safe_to_repeat_and_cannot_undo_an_erasure(settings, tmp
         {"key": user, "value": answer(user_id=user, answered_at=ahead)} for user in ("ana", "ben")
     ]
     records.append({"value": b"never valid"})
+    create_topic(settings, events, settings.partitions)  # this one keeps producers' timestamps
     with Worker(settings, tmp_path) as worker:
         produce(settings, events, [each | {"timestamp": int(sent_at * 1000)} for each in records])
         produce(settings, events, [{"key": "ben", "value": {"type": "erase", "user_id": "ben"}}])
@@ -117,14 +118,13 @@ async def test_replay_is_safe_to_repeat_and_cannot_undo_an_erasure(settings, tmp
 
 
 async def test_a_letter_is_cut_to_fit_a_topic_with_a_low_limit(settings, tmp_path):
-    topic = NewTopic(settings.topics.dead_letters, 1, config={"max.message.bytes": "20000"})
-    admin = AdminClient({"bootstrap.servers": settings.kafka})
-    admin.create_topics([topic])[topic.topic].result(30)
+    topic = settings.topics.dead_letters
     value = random.Random(4).randbytes(100_000)
     with Worker(settings, tmp_path) as worker:
+        set_config(settings, topic, "max.message.bytes", "20000")
         produce(settings, settings.topics.events, [{"value": value}])
         await drained(settings, worker)
-    (letter,) = read_topic(settings, topic.topic)
+    (letter,) = read_topic(settings, topic)
     assert value.startswith(letter.value())
     assert len(letter.value()) > 1000
     assert dict(letter.headers())["recallq-truncated"] == b"100000"

@@ -2,11 +2,11 @@ import os
 import random
 import time
 
-from confluent_kafka import murmur2
-from confluent_kafka.admin import AdminClient, ConfigResource
+from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, murmur2
 
 from recallq.stream.producer import Producer
 from tests.support.records import read_topic
+from tests.support.topics import create_topic, overrides
 
 
 async def test_events_go_where_javas_partitioner_puts_them_in_order(settings):
@@ -23,12 +23,31 @@ async def test_events_go_where_javas_partitioner_puts_them_in_order(settings):
     assert all(message.headers() == [("recallq-format", b"native")] for message in messages)
 
 
-async def test_an_event_can_be_given_its_timestamp(settings):
+async def test_an_event_can_be_given_its_timestamp_on_a_platforms_topic(settings):
+    create_topic(settings, settings.topics.events)
     ahead = int(time.time() * 1000) + 5000
     async with Producer(settings) as producer:
-        await producer.send_event("ana", b"{}", ahead)
+        stored = await producer.send_event("ana", b"{}", ahead)
     (message,) = read_topic(settings, settings.topics.events)
-    assert message.timestamp()[1] == ahead
+    assert message.timestamp()[1] == stored.timestamp == ahead
+
+
+async def test_the_broker_stamps_the_events_topic_that_recallq_creates(settings):
+    ahead = int(time.time() * 1000) + 3_000_000
+    async with Producer(settings) as producer:
+        stored = await producer.send_event("ana", b"{}", ahead)
+    (message,) = read_topic(settings, settings.topics.events)
+    assert message.timestamp() == (TIMESTAMP_LOG_APPEND_TIME, stored.timestamp)
+    assert stored.timestamp < ahead
+
+
+async def test_an_event_can_go_to_every_partition(settings):
+    async with Producer(settings) as producer:
+        partitions = await producer.event_partitions()
+        for partition in partitions:
+            stored = await producer.send_event("ana", b"{}", partition=partition)
+            assert (stored.partition, stored.offset) == (partition, 0)
+    assert partitions == list(range(settings.partitions))
 
 
 async def test_the_sets_topic_is_compacted_and_takes_a_set_at_the_limit(settings):
@@ -38,6 +57,4 @@ async def test_the_sets_topic_is_compacted_and_takes_a_set_at_the_limit(settings
         await producer.send_set("s", None)
 
     assert [m.value() for m in read_topic(settings, settings.topics.sets)] == [incompressible, None]
-    admin = AdminClient({"bootstrap.servers": settings.kafka})
-    (described,) = admin.describe_configs([ConfigResource("topic", settings.topics.sets)]).values()
-    assert described.result(30)["cleanup.policy"].value == "compact"
+    assert overrides(settings, settings.topics.sets)["cleanup.policy"] == "compact"

@@ -9,6 +9,7 @@ from recallq.dev.process import HOST, free_port
 from recallq.store.keys import FORMAT_VERSION, Keys
 from tests.support.records import refusal
 from tests.support.servers import redis_server
+from tests.support.sharding_proxy import sharding_proxy
 
 
 @pytest.fixture
@@ -36,6 +37,20 @@ def test_a_taken_http_port(refused):
 def test_a_redis_that_could_evict(refused, tmp_path):
     with redis_server(tmp_path, ["--maxmemory-policy", "allkeys-lfu"]) as server:
         assert "allkeys-lfu" in refused(redis=server.url)
+
+
+@pytest.mark.parametrize(
+    "refusal_text",
+    [
+        "CROSSSLOT Keys in request don't hash to the same slot",
+        "ERR CROSSSLOT Keys in request don't hash to the same slot (command='EVALSHA')",
+    ],
+)
+def test_a_proxy_that_hides_shards(refused, settings, refusal_text):
+    with sharding_proxy(settings.redis_url(), refusal_text) as url:
+        assert "OSS Cluster API" in refused(redis=url)
+    with Redis.from_url(settings.redis_url()) as redis:
+        assert redis.keys(f"{settings.namespace}:*") == []
 
 
 def test_a_newer_stored_format(refused, settings):

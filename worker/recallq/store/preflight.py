@@ -2,13 +2,17 @@
 
 import re
 
-from redis.exceptions import NoPermissionError
+from redis.exceptions import ClusterCrossSlotError, NoPermissionError
 
-from recallq.errors import RecallqError
+from recallq.errors import OutageError, RecallqError
 from recallq.store.commands import read, write
 from recallq.store.connection import Connection, outage
 from recallq.store.keys import FORMAT_VERSION, Keys
 from recallq.store.routing import ask
+
+_PROBED_KEYS = 32  # enough to reach more than one shard, where a proxy compares those
+# Proxies word this refusal in their own ways.
+_CROSS_SLOT = re.compile(r"cross.?slot|same (hash )?slot", re.IGNORECASE)
 
 
 async def check_eviction(connection: Connection) -> bool:
@@ -29,6 +33,26 @@ async def check_eviction(connection: Connection) -> bool:
                     " learners' data: set maxmemory-policy to noeviction"
                 )
     return True
+
+
+async def check_scripts(connection: Connection, namespace: str) -> None:
+    """Raise RecallqError if Redis passes for one server, yet wants each script's keys in one slot.
+
+    A proxy in front of shards does that. It would also hide the lost writes of a single shard.
+    """
+    keys = Keys(namespace)
+    probes = [("EXISTS", keys.learner(f"probe-{number}")) for number in range(_PROBED_KEYS)]
+    try:
+        await read(connection, probes)
+    except OutageError as error:
+        cause = error.__cause__
+        if isinstance(cause, ClusterCrossSlotError) or _CROSS_SLOT.search(str(cause)):
+            raise RecallqError(
+                "Redis shows itself as one server but refuses a script with keys of several slots,"
+                " as a proxy in front of shards does: turn on the database's OSS Cluster API, or"
+                " use an unsharded database"
+            ) from None
+        raise
 
 
 async def check_format(connection: Connection, namespace: str, record: bool = True) -> None:

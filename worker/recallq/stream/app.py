@@ -20,7 +20,7 @@ from recallq.events.decoder import Decoder
 from recallq.models.registry import load_model
 from recallq.settings import Settings
 from recallq.store.connection import connect
-from recallq.store.preflight import check_eviction, check_format
+from recallq.store.preflight import check_eviction, check_format, check_scripts
 from recallq.stream.batches import Batches
 from recallq.stream.dead_letters import DeadLetters
 from recallq.stream.engine import Engine
@@ -61,6 +61,7 @@ class Replica(Service):
         settings.kafka_servers()
         connection = await stack.enter_async_context(connect(settings.redis_url()))
         policy_known = await check_eviction(connection)
+        await check_scripts(connection, settings.namespace)
         await check_format(connection, settings.namespace)
         await ensure_topics(settings, *settings.topics)
         await stack.enter_async_context(serve_health(settings.http, health, metrics))

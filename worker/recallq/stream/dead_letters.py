@@ -122,11 +122,11 @@ class DeadLetters:
 
     async def publish(self, refusals: Sequence[tuple[ConsumerRecord, BadEventError]]) -> None:
         """Returns once Kafka has every letter. After an OutageError, some may be there."""
+        topic = self._settings.topics.dead_letters
         if self._producer is None:
-            producer = Producer(self._settings)
+            producer = Producer(self._settings, topic)
             await producer.start()
             self._producer = producer
-        topic = self._settings.topics.dead_letters
         letters = [Letter.refusing(record, error, self._limit) for record, error in refusals]
         try:
             await self._producer.send_records(topic, map(Letter.as_record, letters))

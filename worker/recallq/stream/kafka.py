@@ -10,7 +10,12 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import create_conn
-from aiokafka.errors import KafkaError
+from aiokafka.errors import (
+    ClusterAuthorizationFailedError,
+    GroupAuthorizationFailedError,
+    KafkaError,
+    TopicAuthorizationFailedError,
+)
 from aiokafka.protocol.metadata import MetadataRequest
 
 from recallq.errors import OutageError, RecallqError
@@ -23,6 +28,10 @@ REQUEST_SECONDS = 30.0
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 
 
+class MissingAclError(OutageError):
+    """Kafka's user lacks a right. An operator can grant it at any time, so a worker waits."""
+
+
 def client_options(settings: Settings) -> dict[str, Any]:
     """Keyword arguments for any aiokafka client."""
     return {
@@ -33,16 +42,33 @@ def client_options(settings: Settings) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def kafka_errors(doing: str, seconds: float = REQUEST_SECONDS) -> AsyncIterator[None]:
+async def kafka_errors(
+    doing: str, seconds: float = REQUEST_SECONDS, *, right: str = "Read"
+) -> AsyncIterator[None]:
     """Raise OutageError if the block fails in Kafka or outlasts `seconds`.
 
+    `right` is the ACL operation that the block needs, which a MissingAclError then names.
     aiokafka retries many requests for ever, so each wait needs a limit of its own.
     """
     try:
         async with asyncio.timeout(seconds):
             yield
     except (KafkaError, OSError) as error:
-        raise OutageError(f"Kafka: cannot {doing}: {_describe(error)}") from error
+        kind = MissingAclError if _refused_resource(error) else OutageError
+        raise kind(f"Kafka: cannot {doing}: {describe_error(error, right)}") from error
+
+
+def describe_error(error: Exception, right: str = "Read") -> str:
+    """The cause in one line. `right` is the ACL operation that the failed request needed."""
+    if resource := _refused_resource(error):
+        return missing_acl(right, resource)
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    return " ".join(str(error).split()) or type(error).__name__
+
+
+def missing_acl(right: str, resource: str) -> str:
+    return f"this user lacks the ACL {right} on {resource}"
 
 
 async def check_reachable(settings: Settings) -> None:
@@ -55,7 +81,7 @@ async def check_reachable(settings: Settings) -> None:
         try:
             return await _greet(server, security)
         except (KafkaError, OSError, ValueError) as error:
-            cause = _describe(error)
+            cause = describe_error(error)
     raise OutageError(f"Cannot reach Kafka at {','.join(servers)}: {cause}")
 
 
@@ -100,10 +126,23 @@ async def _greet(server: str, security: dict[str, Any]) -> None:
             connection.close()
 
 
-def _describe(error: Exception) -> str:
-    if isinstance(error, TimeoutError):
-        return "no answer in time"
-    return " ".join(str(error).split()) or type(error).__name__
+def _refused_resource(error: Exception) -> str | None:
+    """What an authorization failure is about, or None for any other error."""
+    match error:
+        case TopicAuthorizationFailedError(args=[set(topics)]):
+            return f"topic {', '.join(sorted(topics))}"
+        case TopicAuthorizationFailedError(args=[str(topic)]):
+            return f"topic {topic}"
+        case TopicAuthorizationFailedError():
+            return "the topic"
+        case GroupAuthorizationFailedError(args=[str(text)]):
+            # aiokafka gives either the group's name or a sentence that ends with it.
+            return f"group {text.split()[-1]}"
+        case GroupAuthorizationFailedError():
+            return "the group"
+        case ClusterAuthorizationFailedError():
+            return "the cluster"
+    return None
 
 
 def _security(settings: Settings) -> dict[str, Any]:
