@@ -1,3 +1,5 @@
+import time as clock
+
 import pytest
 
 from recallq.errors import RecallqError
@@ -41,11 +43,11 @@ def test_every_field_of_an_answer():
         ({"type": "view", "direction": "reverse"}, Event(1, "ana", "s", "perro", "e", TEN, 1)),
         ({"type": "undo", "target": 9}, Event(2, "ana", "s", "perro", "9", TEN)),
         ({"type": "open", "exam_at": 2e9}, Event(3, "ana", "s", "", "e", TEN, exam_at=2 * 10**15)),
-        ({"type": "erase"}, Event(4, "ana", "", "", "e", TEN)),
+        ({"type": "erase", "set_id": None, "term_id": ""}, Event(4, "ana", "", "", "e", TEN)),
     ],
 )
 def test_other_kinds_keep_only_their_own_fields(fields, expected):
-    event = decode(event_id="e", set_id="s", at="2026-01-02T10:00:00Z", **fields)
+    event = decode(**{"event_id": "e", "set_id": "s", "at": "2026-01-02T10:00:00Z", **fields})
     assert event == expected
     assert DECODER.decode(record(encode(event))) == event
 
@@ -132,6 +134,25 @@ def test_a_timestamp_in_seconds_caps_at_the_end_of_that_second(fields):
 def test_a_record_without_a_usable_timestamp_needs_its_own_time(timestamp):
     assert decode(timestamp, answered_at=TEN // 1000).at == TEN
     assert refusal(decode, timestamp) == ("missing_field", "answered_at: missing")
+
+
+@pytest.mark.parametrize("timestamp", [None, -1, 0, 12345, 2**63 - 1])
+@pytest.mark.parametrize("mapping", [None, "cloudevents-binary"])
+@pytest.mark.parametrize(
+    ("message", "field"), [(ANSWER, "answered_at"), ({"type": "erase", "user_id": "ana"}, "at")]
+)
+def test_a_future_time_that_nothing_can_cap_is_refused(timestamp, mapping, message, field):
+    decoder = Decoder(Settings(mapping=mapping))
+    reason, text = refusal(
+        decoder.decode, record({**message, field: FAR_AHEAD}, timestamp=timestamp)
+    )
+    assert reason == "invalid_time"
+    assert text.startswith(f"{field}: {FAR_AHEAD} is in the future")
+
+
+def test_a_slightly_fast_clock_needs_no_cap():
+    soon = int(clock.time()) + 30
+    assert decode(-1, answered_at=soon).at == soon * 1_000_000
 
 
 @pytest.mark.parametrize(

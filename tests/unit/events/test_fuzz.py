@@ -12,6 +12,7 @@ from recallq.events.decoder import Decoder
 from recallq.events.event import BadEventError, Event
 from recallq.events.logs import Log, LogOptions
 from recallq.events.messages import FIELDS
+from recallq.events.times import LATEST
 from recallq.events.writing import encode
 from recallq.settings import Settings
 from tests.support.schema_registry import schema_registry
@@ -19,6 +20,7 @@ from tests.support.schemas import SCHEMAS
 from tests.support.undecoded import ANSWER, record
 
 NATIVE = Decoder(Settings())
+LAST_MS = LATEST // 1000 - 1  # a timestamp that caps nothing
 EXAMPLES = SCHEMAS / "examples"
 ODD = [
     *(None, True, False, 0, 1, -1, 3, 0.5, 1e308, 10**400, float("nan"), float("-inf"), 1.7e9),
@@ -51,7 +53,7 @@ def check(outcome):
         assert 0 <= outcome.score <= 1
         assert outcome.user_id
         assert max(len(text.encode()) for text in outcome[1:5]) <= 256
-        assert NATIVE.decode(record(encode(outcome), timestamp=None)) == outcome
+        assert NATIVE.decode(record(encode(outcome), timestamp=LAST_MS)) == outcome
     elif isinstance(outcome, RecallqError):
         assert len(str(outcome).encode()) < 1000
         assert "\n" not in str(outcome)

@@ -1,11 +1,12 @@
 """Kafka records to events."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, Final, Protocol
 
 from recallq.errors import RecallqError
 from recallq.events import reasons
-from recallq.events.event import BadEventError, Event, TermSet
+from recallq.events.event import ANSWER, MICROSECONDS, BadEventError, Event, TermSet
 from recallq.events.mapping import HEADER, KEY, Document, load_mapping
 from recallq.events.messages import MAX_EVENT_BYTES, MAX_ID_BYTES, MAX_SET_BYTES
 from recallq.events.native import (
@@ -17,10 +18,11 @@ from recallq.events.native import (
 )
 from recallq.events.paths import find
 from recallq.events.reasons import FieldError
-from recallq.events.times import TimeParser, record_time
+from recallq.events.times import TimeParser, record_time, to_datetime, to_iso
 from recallq.settings import Settings
 
 _SCHEMA_HEADER: Final = "__value_schema_id"  # where Confluent's serializers may put the frame
+_CLOCK_SKEW_SECONDS: Final = 60  # how far a producer's clock may be ahead of this machine's
 
 
 class Record(Protocol):
@@ -55,6 +57,12 @@ class Decoder:
     def decode(self, record: Record) -> Event | None:
         """The record's event, or None if the mapping's filter skips it."""
         received = record_time(record.timestamp)
+        event = self._decode(record, received)
+        if received is None and event is not None:
+            _refuse_if_future(event)
+        return event
+
+    def _decode(self, record: Record, received: int | None) -> Event | None:
         if self._is_mapped and NATIVE_HEADER not in record.headers:
             try:
                 return self._decode_mapped(record, received)
@@ -110,6 +118,16 @@ class Decoder:
         if path == KEY:
             return _text(key, path) if isinstance(key, bytes) else key
         return find(_document(key), path.removeprefix(f"{KEY}."))
+
+
+def _refuse_if_future(event: Event) -> None:
+    """For a record with no timestamp. Capping at the clock would give another time in a replay."""
+    if event.at <= (time.time() + _CLOCK_SKEW_SECONDS) * MICROSECONDS:
+        return
+    field = "answered_at" if event.kind == ANSWER else "at"
+    given = to_iso(to_datetime(event.at))
+    problem = f"{given} is in the future, and the record has no usable timestamp to cap it at"
+    raise FieldError(reasons.INVALID_TIME, field, problem)
 
 
 def _unwrapper(settings: Settings) -> Callable[[bytes], Any]:

@@ -15,7 +15,7 @@ from recallq.events import reasons
 from recallq.events.columns import Columns
 from recallq.events.event import ERASE, KINDS, BadEventError, Event, TermSet
 from recallq.events.mapping import Document, load_mapping
-from recallq.events.messages import MAX_SET_BYTES
+from recallq.events.messages import MAX_SET_BYTES, SET_AND_TERM
 from recallq.events.native import (
     Validated,
     event_from_message,
@@ -24,6 +24,7 @@ from recallq.events.native import (
 )
 from recallq.events.reasons import FieldError
 from recallq.events.rows import Rows, read_rows
+from recallq.events.spelling import is_erase
 from recallq.events.times import TimeParser
 from recallq.events.writing import encode_set
 
@@ -109,7 +110,8 @@ class Log:
         if fields is None:
             return None
         for name in self._defaults:
-            if fields.get(name) is None:
+            is_for_kind = name not in SET_AND_TERM or not is_erase(fields)
+            if is_for_kind and fields.get(name) is None:
                 fields[name] = self._defaults[name]
         if "terms" in fields and row.get("user_id") is None and "term_id" not in row:
             return _term_set(fields)

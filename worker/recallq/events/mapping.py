@@ -5,10 +5,10 @@ from typing import Any, Final
 
 from recallq.events import reasons, xapi
 from recallq.events.mapping_file import XAPI, MappingFile, Rule, read_mapping_file
-from recallq.events.messages import FIELDS
+from recallq.events.messages import FIELDS, SET_AND_TERM
 from recallq.events.paths import find, steps
 from recallq.events.reasons import FieldError, brief
-from recallq.events.spelling import as_number, as_text
+from recallq.events.spelling import as_number, as_text, is_erase
 
 KEY: Final = "$key"
 HEADER: Final = "$header."
@@ -30,7 +30,11 @@ class Mapping:
         native = [name for name in FIELDS if file.native and name not in file.fields]
         self._native_paths = [(name, prefix + name) for name in native]
         self._native = file.native
-        self._readers = [(name, _reader(name, rule)) for name, rule in file.fields.items()]
+        rules = dict(file.fields)
+        type_rule = rules.pop("type", None)
+        self._read_type = _reader("type", type_rule) if type_rule else None
+        self._readers = [(name, _reader(name, rule)) for name, rule in rules.items()]
+        self._erase_readers = [(name, _erase_reader(name, rule)) for name, rule in rules.items()]
         # For each native field, the paths that it is read from.
         self.sources = {name: [path] for name, path in self._native_paths}
         self.sources.update({name: rule.paths for name, rule in file.fields.items()})
@@ -52,7 +56,9 @@ class Mapping:
         if self._filters and _fails(document, self._filters):
             return None
         fields = self._native_fields(document) if self._native_paths else {}
-        for name, read in self._readers:
+        if self._read_type:
+            fields["type"] = self._read_type(document)
+        for name, read in self._erase_readers if is_erase(fields) else self._readers:
             if (value := read(document)) is not None:
                 fields[name] = value
         return fields
@@ -120,6 +126,18 @@ def _reader(name: str, rule: Rule) -> Callable[[Document], Any]:
             if (value := find(document, path)) is not None:
                 return _converted(name, rule, value, document) if is_converted else value
         return fallback
+
+    return read
+
+
+def _erase_reader(name: str, rule: Rule) -> Callable[[Document], Any]:
+    """Like `_reader`, but a set or a term is given only if the message itself names one."""
+    if name not in SET_AND_TERM:
+        return _reader(name, rule)
+
+    def read(document: Document) -> Any:
+        values = (find(document, path) for path in rule.paths)
+        return next((value for value in values if value not in (None, "")), None)
 
     return read
 

@@ -36,6 +36,7 @@ Time = Annotated[
 Direction = Literal["forward", "reverse"]
 QuestionType = Literal["written", "multiple_choice", "true_false", "flashcard"]
 OUTCOMES: Final = ("score", "correct", "grade")
+SET_AND_TERM: Final = ("set_id", "term_id")
 
 
 @with_config(
@@ -99,9 +100,11 @@ class Open(_Action):
 
 
 class Erase(_Action):
-    """All of a learner's data up to `at` is to be removed."""
+    """All of a learner's data up to `at` is to be removed. It cannot name a set or a term."""
 
     type: Literal["erase"]
+    set_id: NotRequired[Literal[""] | None]
+    term_id: NotRequired[Literal[""] | None]
 
 
 class SetDefinition(TypedDict):

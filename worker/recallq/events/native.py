@@ -22,7 +22,7 @@ from recallq.events.event import (
     Event,
     TermSet,
 )
-from recallq.events.messages import DEFAULT_SET, MAX_ID_BYTES, Message, SetDefinition
+from recallq.events.messages import DEFAULT_SET, MAX_ID_BYTES, SET_AND_TERM, Message, SetDefinition
 from recallq.events.reasons import FieldError, brief
 from recallq.events.spelling import respell
 from recallq.events.times import LATEST, TimeParser
@@ -97,7 +97,7 @@ def event_from_message(message: Validated, received: int | None, times: TimePars
         at = received
     else:
         raise FieldError(reasons.MISSING_FIELD, time_field, "missing")
-    user_id, term_id = message["user_id"], message.get("term_id", "")
+    user_id, term_id = message["user_id"], message.get("term_id") or ""
     set_id = "" if kind == ERASE else message.get("set_id") or DEFAULT_SET
     id_field = "target" if kind == UNDO else "event_id"
     event_id = message.get(id_field) or ""
@@ -179,7 +179,11 @@ def _event_problem(error: ValidationError) -> dict[str, Any]:
     if other["type"].startswith("union_tag"):
         expected = f"should be one of {', '.join(KINDS)}"
         return {**other, "loc": ("type",), "msg": expected, "input": other["input"]["type"]}
-    return {**other, "loc": other["loc"][2:]}
+    _, kind, *place = other["loc"]
+    if kind == KINDS[ERASE] and place[0] in SET_AND_TERM:
+        expected = "should be left out, as an erase removes all of a learner's sets"
+        return {**other, "loc": place, "msg": expected}
+    return {**other, "loc": place}
 
 
 def _refusal(problem: dict[str, Any]) -> BadEventError:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final
 from uuid import UUID
 
+from recallq.events.event import ERASE, KINDS
+
 # Only outside ids: a learner or a term may well be called NA.
 _BLANKS: Final = frozenset({"", "na", "n/a", "#n/a", "null", "none", "\\n"})
 # A spreadsheet saves its truth values in the language of the desktop.
@@ -53,6 +55,11 @@ def respell(fields: Mapping[str, Any]) -> dict[str, Any]:
         elif isinstance(value, UUID):
             native[name] = str(value)
     return native
+
+
+def is_erase(fields: Mapping[str, Any]) -> bool:
+    """Whether native fields, however they are spelled, are those of an erase."""
+    return "type" in fields and as_text(fields["type"]) == KINDS[ERASE]
 
 
 def _read(name: str, spelled: str) -> object:
