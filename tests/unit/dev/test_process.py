@@ -18,6 +18,16 @@ def test_a_port_in_use_is_passed_over(monkeypatch):
         assert free_port() == free
 
 
+def test_a_port_that_another_process_was_given_is_passed_over():
+    reserved = free_port()
+    script = (
+        "import itertools; from recallq.dev import process\n"
+        f"process._untried_ports = itertools.chain([{reserved}], process._untried_ports)\n"
+        "print(process.free_port())"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", script])) != reserved
+
+
 def test_stop_kills_a_program_that_ignores_sigterm_and_its_children(tmp_path):
     script = "trap '' TERM; sleep 60 & echo $!; wait"
     with Process("stubborn", ["sh", "-c", script], tmp_path / "log") as stubborn:

@@ -1,13 +1,16 @@
 """Child processes that never outlive their parent."""
 
 import contextlib
+import fcntl
 import os
 import random
 import re
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -22,12 +25,24 @@ _WATCHDOG = 'read _; kill -s KILL -- "-$0"'
 
 
 def free_port() -> int:
-    """A loopback port that nothing uses, and that this process has not been given before."""
+    """A loopback port that nothing uses, and that no running process of this user was given.
+
+    The port stays reserved until this process ends, so a server can stop and start again on it.
+    """
+    reservations = _port_reservations()
     for port in _untried_ports:
         with socket.socket() as probe, contextlib.suppress(OSError):
+            fcntl.lockf(reservations, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
             probe.bind((HOST, port))
             return port
     raise RecallqError(f"No port is free on {HOST}")
+
+
+@cache
+def _port_reservations() -> int:
+    """The descriptor of an empty file, in which a lock on byte N reserves port N."""
+    path = Path(tempfile.gettempdir()) / f"recallq-ports-{os.getuid()}.lock"
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
 
 
 class Process:
