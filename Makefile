@@ -4,6 +4,8 @@ NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$p -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$p && break; done)
 VENV ?= .venv
+# Test processes. Tests spend much of their time waiting for servers, so three suit two cores.
+JOBS ?= 3
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
 
@@ -16,7 +18,7 @@ dev: $(VENV)/.dev ## Run Kafka, Redis, a worker and a simulated class until Ctrl
 	$(BIN)/recallq dev $(ARGS)
 
 test: $(VENV)/.all ## Run the tests, on real Kafka and Redis
-	$(BIN)/python -m pytest -ra $(ARGS)
+	$(BIN)/python -m pytest -ra --numprocesses $(JOBS) $(ARGS)
 
 lint: $(VENV)/.all ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

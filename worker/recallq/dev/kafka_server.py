@@ -47,7 +47,8 @@ class KafkaServer(Process):
 
     `config` adds or overrides broker properties. `listeners` maps the name of each further
     listener to its protocol, as in {"TLS": "SSL"}, and `ports` then has its port under that name.
-    `format_args` go to Kafka's storage tool, as in ["--add-scram", ...].
+    `format_args` go to Kafka's storage tool, as in ["--add-scram", ...]. The nodes of one cluster
+    need the same `cluster_id`, of 22 letters and digits.
 
     Creating one installs Kafka if need be, and raises UnavailableError if that fails.
     """
@@ -59,12 +60,14 @@ class KafkaServer(Process):
         *,
         listeners: Mapping[str, str] | None = None,
         format_args: Sequence[str] = (),
+        cluster_id: str | None = None,
     ) -> None:
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self.folder = folder
         self.ports = {name: free_port() for name in protocols}
         self.bootstrap = f"{HOST}:{self.ports['PLAINTEXT']}"
         self.config = {**_ONE_SMALL_NODE, **self._network(protocols), **(config or {})}
+        self.cluster_id = cluster_id or uuid.uuid4().hex[:22]
         self._format_args = format_args
         self._java = [str(java_home() / "bin" / "java"), *_JVM_OPTIONS, "-cp", f"{kafka_jars()}/*"]
         command = [*self._java, "kafka.Kafka", "server.properties"]
@@ -87,7 +90,7 @@ class KafkaServer(Process):
 
     def _format(self) -> None:
         command = [*self._java, "kafka.tools.StorageTool", "format", "--config=server.properties"]
-        command += [f"--cluster-id={uuid.uuid4().hex[:22]}", *self._format_args]
+        command += [f"--cluster-id={self.cluster_id}", *self._format_args]
         with Process("Kafka's storage tool", command, self.log) as tool:
             if tool.wait() != 0:
                 raise RecallqError(f"Kafka could not format its storage: see {self.log}")
