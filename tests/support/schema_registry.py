@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, urlsplit
 
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
@@ -70,20 +70,28 @@ class MockRegistry(ThreadingHTTPServer):
     def client(self, **config):
         return SchemaRegistryClient({"url": self.url, **config})
 
-    def avro(self, schema, headers=None, client=None, **config):
-        """A function from a message to the bytes that Confluent's serializer makes of it."""
-        return _bind(AvroSerializer(client or self.client(), schema, conf=_plain(config)), headers)
+    def avro(self, schema, headers=None, client=None, part=MessageField.VALUE):
+        """A function from a message to the bytes that Confluent's serializer makes of it.
 
-    def json(self, schema):
-        return _bind(JSONSerializer(schema, self.client(), conf=_plain({})), None)
+        Given a list of `headers`, it puts the frame there, and not ahead of the bytes.
+        """
+        serializer = AvroSerializer(client or self.client(), schema, conf=_config(headers))
+        return _bind(serializer, part, headers)
+
+    def json(self, schema, headers=None, part=MessageField.VALUE):
+        """Like `avro`, for a JSON Schema."""
+        return _bind(JSONSerializer(schema, self.client(), conf=_config(headers)), part, headers)
 
 
-def _plain(config):
-    return {"subject.name.strategy.type": "TOPIC", **config}
+def _config(headers):
+    config = {"subject.name.strategy.type": "TOPIC"}
+    if headers is not None:
+        config["schema.id.serializer"] = header_schema_id_serializer
+    return config
 
 
-def _bind(serializer, headers):
-    context = SerializationContext("events", MessageField.VALUE, headers)
+def _bind(serializer, part, headers):
+    context = SerializationContext("events", part, headers)
     return lambda message: serializer(message, context)
 
 
@@ -95,3 +103,9 @@ def schema_registry(tls=None):
             yield server
         finally:
             server.shutdown()
+
+
+def avro_record(name="Answer", **types):
+    """The text of a record's schema."""
+    fields = [{"name": field, "type": kind} for field, kind in types.items()]
+    return json.dumps({"type": "record", "name": name, "fields": fields})

@@ -1,23 +1,40 @@
-import json
 import logging
 import ssl
+import uuid
 from datetime import UTC, datetime
 
 import pytest
 import trustme
-from confluent_kafka.schema_registry import Schema, SchemaReference, header_schema_id_serializer
+from confluent_kafka.schema_registry import Schema, SchemaReference
+from confluent_kafka.serialization import MessageField
 
 from recallq.errors import OutageError, RecallqError
 from recallq.events.decoder import Decoder
 from recallq.events.event import BadEventError
 from recallq.settings import Settings
-from tests.support.schema_registry import schema_registry
+from tests.support.schema_registry import avro_record, schema_registry
 from tests.support.schemas import SCHEMAS
 from tests.support.undecoded import ANSWER, record
 
 AVRO = (SCHEMAS / "event.avsc").read_text()
 EXPECTED = Decoder(Settings()).decode(record(ANSWER))
 FIELDS = {"user_id": "string", "term_id": "string", "correct": "boolean"}
+UUID = uuid.UUID(int=7)
+JSON_OBJECT = '{"type": "object", "title": "Key"}'
+KEYS = {  # the schema's language, the schema, a key, and the id that it stands for
+    "avro-string": ("avro", '"string"', "añil", "añil"),
+    "avro-int": ("avro", '"int"', 0, "0"),
+    "avro-long": ("avro", '"long"', 2**40, str(2**40)),
+    "avro-nullable": ("avro", '["null", "string"]', "ana", "ana"),
+    "avro-uuid": ("avro", '{"type": "string", "logicalType": "uuid"}', UUID, str(UUID)),
+    "avro-longest": ("avro", '"string"', "k" * 256, "k" * 256),
+    "avro-record": ("avro", avro_record("Key", id="string"), {"id": "ana"}, "ana"),
+    "json-string": ("json", '{"type": "string", "title": "Key"}', 'a"ñ', 'a"ñ'),
+    "json-integer": ("json", '{"type": "integer", "title": "Key"}', 7, "7"),
+    "json-object": ("json", JSON_OBJECT, {"id": "ana"}, "ana"),
+}
+each_key = pytest.mark.parametrize("kind", KEYS)
+each_framing = pytest.mark.parametrize("in_header", [False, True], ids=["prefix", "header"])
 
 
 @pytest.fixture
@@ -31,9 +48,24 @@ def decoder(registry):
     return Decoder(Settings(schema_registry=registry.url))
 
 
-def avro_record(name="Answer", **types):
-    fields = [{"name": field, "type": kind} for field, kind in types.items()]
-    return json.dumps({"type": "record", "name": name, "fields": fields})
+def mapped(registry, folder, text):
+    (folder / "m.toml").write_text(text)
+    return Decoder(Settings(schema_registry=registry.url, mapping=str(folder / "m.toml")))
+
+
+def register(registry, name, references=(), **types):
+    """Registers a record under its own name, and returns a reference to it."""
+    schema = Schema(avro_record(name, **types), "AVRO", list(references))
+    registry.client().register_schema(name, schema)
+    return SchemaReference(name, name, 1)
+
+
+def framed_key(registry, kind, in_header):
+    """The key and headers of a record, for one of KEYS."""
+    language, schema, key, _ = KEYS[kind]
+    headers = [] if in_header else None
+    serialize = getattr(registry, language)(schema, headers, part=MessageField.KEY)
+    return {"key": serialize(key), "headers": headers or []}
 
 
 def reason(decoder, value):
@@ -66,8 +98,7 @@ def test_a_schema_may_evolve(registry, decoder):
 
 def test_the_schema_may_be_named_in_a_header(registry, decoder):
     headers = []
-    config = {"schema.id.serializer": header_schema_id_serializer}
-    value = registry.avro(AVRO, headers, **config)(ANSWER)
+    value = registry.avro(AVRO, headers)(ANSWER)
     assert decoder.decode(record(value, headers=headers)) == EXPECTED
 
 
@@ -77,10 +108,75 @@ def test_references_framed_keys_and_a_mapping(registry, tmp_path):
     schema = Schema(avro_record(term="Term", ok="boolean"), "AVRO", references)
     value = registry.avro(schema)({"term": {"id": "perro"}, "ok": True})
     key = registry.avro('"string"')("ana")
-    mapping = tmp_path / "m.toml"
-    mapping.write_text('[fields]\nuser_id = "$key"\nterm_id = "term.id"\ncorrect = "ok"')
-    decoder = Decoder(Settings(schema_registry=registry.url, mapping=str(mapping)))
+    mapping = '[fields]\nuser_id = "$key"\nterm_id = "term.id"\ncorrect = "ok"'
+    decoder = mapped(registry, tmp_path, mapping)
     assert decoder.decode(record(value, key=key)) == EXPECTED
+
+
+@each_framing
+def test_a_union_of_referenced_records(registry, decoder, tmp_path, in_header):
+    device = register(registry, "app.Device", model="string")
+    answered = register(registry, "app.Answered", [device], **FIELDS, device="app.Device")
+    visited = register(registry, "app.Visited", [device], page="string", device="app.Device")
+    union = Schema('["app.Visited", "app.Answered"]', "AVRO", [visited, answered])
+    headers = [] if in_header else None
+    serialize, phone = registry.avro(union, headers), {"device": {"model": "phone"}}
+    answer = record(serialize({**ANSWER, **phone}), headers=headers or [])
+    visit = record(serialize({"page": "home", **phone}), headers=headers or [])
+    assert decoder.decode(answer) == EXPECTED
+
+    filtering = mapped(registry, tmp_path, 'native = "."\n[keep]\n"$record" = "app.Answered"')
+    assert filtering.decode(answer) == EXPECTED
+    assert filtering.decode(visit) is None
+
+
+@pytest.mark.parametrize("schema", ["{}", '["null", {}]'], ids=["alone", "in-a-union"])
+def test_a_record_that_is_defined_in_place_has_its_name_too(registry, tmp_path, schema):
+    value = registry.avro(schema.format(avro_record("app.Answered", **FIELDS)))(ANSWER)
+    decoder = mapped(registry, tmp_path, 'native = "."\n[fields]\nset_id = "$record"')
+    assert decoder.decode(record(value)).set_id == "app.Answered"
+
+
+@each_key
+@each_framing
+def test_a_framed_key_names_the_learner(registry, tmp_path, kind, in_header):
+    *_, key, expected = KEYS[kind]
+    path = "$key.id" if isinstance(key, dict) else "$key"
+    decoder = mapped(registry, tmp_path, f'native = "."\n[fields]\nuser_id = "{path}"')
+    event = decoder.decode(record(ANSWER, **framed_key(registry, kind, in_header)))
+    assert event.user_id == expected
+
+
+@each_key
+@each_framing
+def test_a_framed_key_names_the_set_to_define_or_delete(registry, decoder, kind, in_header):
+    envelope, expected = framed_key(registry, kind, in_header), KEYS[kind][-1]
+    for message in {"terms": ["a"]}, {"set_id": expected, "terms": ["a"]}:
+        assert decoder.decode_set(record(message, **envelope))[0] == expected
+    assert decoder.decode_set(record(None, **envelope)) == (expected, None)
+
+
+def test_a_set_key_with_several_fields_needs_a_set_id(registry, decoder):
+    serialize = registry.json(JSON_OBJECT, part=MessageField.KEY)
+    key = serialize({"school": "x", "set_id": "s"})
+    assert decoder.decode_set(record(None, key=key)) == ("s", None)
+    for unusable in {"school": "x", "id": "s"}, {"id": True}, {"id": 1.5}:
+        with pytest.raises(BadEventError, match=r"^key: should be an id"):
+            decoder.decode_set(record(None, key=serialize(unusable)))
+
+
+@pytest.mark.parametrize("key", ["ana", '"ana"', "007", '{"id": 1}'])
+def test_a_plain_key_stays_as_it_is(registry, tmp_path, key):
+    decoder = mapped(registry, tmp_path, 'native = "."\n[fields]\nuser_id = "$key"')
+    assert decoder.decode(record(ANSWER, key=key.encode())).user_id == key
+    assert decoder.decode_set(record(None, key=key.encode())) == (key, None)
+
+
+@each_framing
+def test_a_framed_key_needs_a_registry(registry, in_header):
+    tombstone = record(None, **framed_key(registry, "json-string", in_header))
+    with pytest.raises(BadEventError, match="set RECALLQ_SCHEMA_REGISTRY"):
+        Decoder(Settings()).decode_set(tombstone)
 
 
 def test_a_framed_set(registry, decoder):

@@ -1,8 +1,9 @@
 """Kafka records to events."""
 
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, Final, Protocol
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Final, Protocol
+from uuid import UUID
 
 from recallq.errors import RecallqError
 from recallq.events import reasons
@@ -17,11 +18,16 @@ from recallq.events.native import (
     set_from_fields,
 )
 from recallq.events.paths import find
-from recallq.events.reasons import FieldError
+from recallq.events.reasons import FieldError, brief
 from recallq.events.times import TimeParser, record_time, to_datetime, to_iso
 from recallq.settings import Settings
 
-_SCHEMA_HEADER: Final = "__value_schema_id"  # where Confluent's serializers may put the frame
+if TYPE_CHECKING:
+    from recallq.events.registry import Registry
+
+# Confluent's serializers put a frame either in these headers or ahead of the key or value.
+_KEY_FRAME_HEADER: Final = "__key_schema_id"
+_VALUE_FRAME_HEADER: Final = "__value_schema_id"
 _CLOCK_SKEW_SECONDS: Final = 60  # how far a producer's clock may be ahead of this machine's
 
 
@@ -51,7 +57,7 @@ class Decoder:
         self._is_mapped = settings.mapping is not None
         file = self._mapping.file
         self._times = TimeParser(file.timezone or settings.timezone, file.time_format)
-        self._unwrap = _unwrapper(settings)
+        self._registry = _registry(settings)
         self.does_io = settings.schema_registry is not None
 
     def decode(self, record: Record) -> Event | None:
@@ -75,9 +81,7 @@ class Decoder:
 
     def decode_set(self, record: Record) -> tuple[str, TermSet | None]:
         """The set's id and its definition, which is None when the set is deleted."""
-        if (size := len(record.key or b"")) > MAX_ID_BYTES:
-            raise reasons.too_large("key", size, MAX_ID_BYTES)
-        key = _text(record.key, "key")
+        key = _set_id(self._key(record))
         if record.value is not None:
             term_set = set_from_fields(_document(self._value(record, "set", MAX_SET_BYTES)), key)
             return term_set.set_id, term_set
@@ -102,19 +106,33 @@ class Decoder:
             raise BadEventError(reasons.MALFORMED, "The record has no value")
         if len(value) > limit:
             raise reasons.too_large(what, len(value), limit)
-        if self.does_io:
-            return self._unwrap((dict(record.headers).get(_SCHEMA_HEADER) or b"") + value)
+        if self._registry:
+            return self._registry.read_value(_header(record, _VALUE_FRAME_HEADER) + value)
         if value and not value[0]:
-            problem = "The value starts like a schema registry's frame: set RECALLQ_SCHEMA_REGISTRY"
-            raise BadEventError(reasons.UNKNOWN_SCHEMA, problem)
+            raise _needs_registry("value")
         return value
+
+    def _key(self, record: Record) -> Any:
+        """The bytes of a plain key, the decoded value of a framed one, or None if it is empty."""
+        if not record.key:
+            return None
+        if len(record.key) > MAX_EVENT_BYTES:
+            raise reasons.too_large("key", len(record.key), MAX_EVENT_BYTES)
+        frame = _header(record, _KEY_FRAME_HEADER)
+        if self._registry is None:
+            if frame or not record.key[0]:
+                raise _needs_registry("key")
+            return record.key
+        try:
+            return self._registry.read_key(frame + record.key)
+        except BadEventError as error:
+            raise FieldError(error.reason, "key", str(error)) from None
 
     def _from_envelope(self, record: Record, path: str) -> Any:
         if path.startswith(HEADER):
             return _text(dict(record.headers).get(path.removeprefix(HEADER)), path)
-        if not record.key:
+        if (key := self._key(record)) is None:
             return None
-        key = self._unwrap(record.key)
         if path == KEY:
             return _text(key, path) if isinstance(key, bytes) else key
         return find(_document(key), path.removeprefix(f"{KEY}."))
@@ -130,22 +148,48 @@ def _refuse_if_future(event: Event) -> None:
     raise FieldError(reasons.INVALID_TIME, field, problem)
 
 
-def _unwrapper(settings: Settings) -> Callable[[bytes], Any]:
+def _registry(settings: Settings) -> "Registry | None":
     if settings.schema_registry is None:
-        return bytes
+        return None
     try:
         from recallq.events.registry import Registry
     except ImportError:
         raise RecallqError("A schema registry needs: pip install 'recallq[registry]'") from None
     url = settings.schema_registry.get_secret_value()
-    return Registry(url, settings.schema_registry_ca_file).unwrap
+    return Registry(url, settings.schema_registry_ca_file)
+
+
+def _needs_registry(part: str) -> BadEventError:
+    problem = f"The {part} seems to have a schema registry's frame: set RECALLQ_SCHEMA_REGISTRY"
+    return BadEventError(reasons.UNKNOWN_SCHEMA, problem)
+
+
+def _header(record: Record, name: str) -> bytes:
+    return dict(record.headers).get(name) or b""
+
+
+def _set_id(key: Any) -> str | None:
+    """The set that a plain or a decoded key names. Raises BadEventError if it is no id."""
+    if isinstance(key, dict) and "set_id" in key:
+        key = key["set_id"]
+    elif isinstance(key, dict) and len(key) == 1:
+        (key,) = key.values()
+    if key is None:
+        return None
+    if type(key) not in (bytes, str, int, UUID):
+        problem = f"should be an id, or a record with a set_id or with one field; got {brief(key)}"
+        raise FieldError(reasons.INVALID_FIELD, "key", problem)
+    data = key if isinstance(key, bytes) else str(key).encode()
+    if len(data) > MAX_ID_BYTES:
+        raise reasons.too_large("key", len(data), MAX_ID_BYTES)
+    return _text(data, "key")
 
 
 def _document(value: Any) -> Document:
     if isinstance(value, bytes):
         return parse_object(value)
     if not isinstance(value, dict):
-        raise BadEventError(reasons.MALFORMED, "Not an Avro record")
+        raise BadEventError(reasons.MALFORMED, "Not an Avro record or a JSON object")
     return value
 
 

@@ -43,12 +43,17 @@ _new: Final = tuple.__new__  # a NamedTuple's own is written in Python
 _pack: Final = msgspec.msgpack.Encoder().encode
 
 
-def parse_object(data: bytes | str) -> dict[str, Any]:
-    """A JSON object, not yet validated. Raises BadEventError."""
+def parse_json(data: bytes | str) -> Any:
+    """Any JSON value. Raises BadEventError."""
     try:
-        document = from_json(data)
+        return from_json(data)
     except ValueError as error:
         raise BadEventError(reasons.MALFORMED, f"Invalid JSON: {error}") from None
+
+
+def parse_object(data: bytes | str) -> dict[str, Any]:
+    """A JSON object, not yet validated. Raises BadEventError."""
+    document = parse_json(data)
     if not isinstance(document, dict):
         raise BadEventError(reasons.MALFORMED, "Not a JSON object")
     return document

@@ -1,20 +1,21 @@
 """Confluent Schema Registry framing, for Avro and JSON Schema. Needs the `registry` extra."""
 
-import io
-import json
 import struct
 import uuid
 from pathlib import Path
 from typing import Any, Final
 from urllib.parse import unquote, urlsplit
 
-import fastavro
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from recallq.errors import OutageError, RecallqError
 from recallq.events import reasons
+from recallq.events.avro import AvroSchema
 from recallq.events.event import BadEventError
+from recallq.events.native import parse_json
+
+RECORD_NAME: Final = "$record"  # no Avro field can have this name
 
 # A frame is a magic byte and then a schema's id (4 bytes) or its GUID (16 bytes).
 _FRAME_BYTES: Final = {b"\x00": 5, b"\x01": 17}
@@ -29,25 +30,45 @@ class Registry:
 
     def __init__(self, url: str, ca_file: Path | None = None) -> None:
         self._client = _connect(url, ca_file)
-        self._schemas: dict[bytes, Any] = {}  # by frame: a parsed Avro schema, or None for JSON
+        self._schemas: dict[bytes, AvroSchema | None] = {}  # by frame; None for JSON Schema
 
-    def unwrap(self, data: bytes) -> Any:
+    def read_value(self, data: bytes) -> Any:
         """The JSON bytes or the decoded Avro value in `data`. Data with no frame is left as it is.
 
-        Blocks on a schema's first use. Raises BadEventError or OutageError.
+        An Avro record also holds its own full name, under RECORD_NAME. Blocks on a schema's first
+        use. Raises BadEventError or OutageError.
         """
-        size = _FRAME_BYTES.get(data[:1])
-        if size is None:
+        if data[:1] not in _FRAME_BYTES:
             return data
+        schema, payload = self._split(data)
+        if schema is None:
+            return payload
+        value = schema.read(payload)
+        if isinstance(value, dict):
+            value[RECORD_NAME] = schema.record_name(payload)
+        return value
+
+    def read_key(self, data: bytes) -> Any:
+        """The decoded JSON or Avro value in `data`. Data with no frame is left as it is.
+
+        Blocks and raises as `read_value` does.
+        """
+        if data[:1] not in _FRAME_BYTES:
+            return data
+        schema, payload = self._split(data)
+        return parse_json(payload) if schema is None else schema.read(payload)
+
+    def _split(self, data: bytes) -> tuple[AvroSchema | None, bytes]:
+        """The schema that the frame names, and the payload that follows it."""
+        size = _FRAME_BYTES[data[:1]]
         if len(data) < size:
             raise BadEventError(reasons.MALFORMED, "The schema id is cut short")
         frame, payload = data[:size], data[size:]
         if frame not in self._schemas:
             self._schemas[frame] = self._load(frame)
-        schema = self._schemas[frame]
-        return payload if schema is None else _read_avro(payload, schema)
+        return self._schemas[frame], payload
 
-    def _load(self, frame: bytes) -> Any:
+    def _load(self, frame: bytes) -> AvroSchema | None:
         name = uuid.UUID(bytes=frame[1:]) if frame[0] else struct.unpack(">I", frame[1:])[0]
         schemas = self._fetch(name)
         kind = schemas[-1].schema_type or "AVRO"
@@ -55,14 +76,11 @@ class Registry:
             return None
         if kind != "AVRO":
             raise _unknown(name, f"is {kind}, not Avro or JSON Schema")
-        named: dict[str, Any] = {}
+        *references, own = (schema.schema_str or "" for schema in schemas)
         try:
-            parsed = [fastavro.parse_schema(json.loads(s.schema_str or ""), named) for s in schemas]
-        except Exception:  # fastavro has no common base class for its errors
-            raise _unknown(name, "is not valid Avro") from None
-        if _has_free_items(parsed, named):
-            raise _unknown(name, "has an array of empty items, whose size nothing limits")
-        return parsed[-1]
+            return AvroSchema(own, references)
+        except ValueError as error:
+            raise _unknown(name, str(error)) from None
 
     def _fetch(self, name: int | uuid.UUID) -> list[Schema]:
         """The schema, after those that it refers to."""
@@ -95,39 +113,6 @@ class Registry:
 
 def _unknown(name: object, problem: str) -> BadEventError:
     return BadEventError(reasons.UNKNOWN_SCHEMA, f"Schema {name} {problem}")
-
-
-def _has_free_items(schema: Any, named: dict[str, Any]) -> bool:
-    """Whether some array's items take no bytes, so that a tiny value could hold 2**63 of them."""
-    if isinstance(schema, list):
-        return any(_has_free_items(part, named) for part in schema)
-    if not isinstance(schema, dict):
-        return False
-    if "items" in schema and _takes_no_bytes(schema["items"], named):
-        return True
-    return _has_free_items([schema.get(k) for k in ("type", "fields", "items", "values")], named)
-
-
-def _takes_no_bytes(schema: Any, named: dict[str, Any]) -> bool:
-    if isinstance(schema, str) and schema in named:
-        # Leaving the name out ends a record that holds itself.
-        return _takes_no_bytes(named[schema], {k: v for k, v in named.items() if k != schema})
-    if not isinstance(schema, dict):
-        return bool(schema == "null")
-    if "fields" in schema:
-        return all(_takes_no_bytes(field["type"], named) for field in schema["fields"])
-    return schema.get("size") == 0 or schema["type"] == "null"
-
-
-def _read_avro(payload: bytes, schema: Any) -> Any:
-    stream = io.BytesIO(payload)
-    try:
-        value = fastavro.schemaless_reader(stream, schema)
-        if stream.tell() == len(payload):
-            return value
-    except Exception:  # damaged bytes raise anything from EOFError to MemoryError
-        pass
-    raise BadEventError(reasons.MALFORMED, "The bytes do not match their Avro schema")
 
 
 def _connect(url: str, ca_file: Path | None) -> SchemaRegistryClient:
