@@ -23,7 +23,7 @@ def view(term, seconds, user="ana", set_id="s"):
 
 
 def undo(target, seconds):
-    return Event(UNDO, *target[1:5], microseconds(seconds))
+    return Event(UNDO, *target[1:5], microseconds(seconds), source=target.source)
 
 
 def opening(seconds, user="ana", set_id="s", exam=None):
@@ -65,3 +65,16 @@ def random_log(rng, count, users=("ana",), sets=("s",), terms=12, span=5000):
                 )
             )
     return events
+
+
+def with_sources(rng, events):
+    """The events from several sources, with ids that collide, and some without a source too."""
+    result = []
+    for event in events:
+        if event.kind == OPEN:
+            result.append(event)
+            continue
+        event = event._replace(event_id=str(rng.randrange(4)))
+        sources = rng.sample(["", "/web", "/ios"], k=rng.choice([1, 1, 2]))
+        result += [event._replace(source=source) for source in sources]
+    return result

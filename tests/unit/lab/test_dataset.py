@@ -33,6 +33,12 @@ def test_of_duplicates_the_earliest_counts_and_the_others_point_to_it():
     assert position.tolist() == [1, 0, 1, 1]
 
 
+def test_ids_are_scoped_to_their_source_and_a_copy_without_one_points_to_its_original():
+    web, ios = event("1", 1)._replace(source="/web"), event("1", 2)._replace(source="/ios")
+    rows = [web, ios, ios._replace(source=""), web._replace(at=ios.at)]
+    assert build_dataset(rows).position.tolist() == [0, 1, 1, 0]
+
+
 def test_undone_and_erased_answers_do_not_count():
     rows = [
         event("a", 9, UNDO),

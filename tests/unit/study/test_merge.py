@@ -1,17 +1,20 @@
+import itertools
 import random
+from collections import Counter
 
 import ebisu
 import pytest
 
-from recallq.events.event import ANSWER
+from recallq.events.event import ANSWER, UNDO
 from recallq.models.registry import MODEL_NAMES, load_model
 from recallq.study import merge as merging
 from recallq.study.answer_log import AnswerLog, standing
 from recallq.study.explanation import explain
+from recallq.study.identity import plain_id
 from recallq.study.ranking import Ranker
 from recallq.study.rows import RowFormat
 from tests.support.decks import merge_each, new_deck
-from tests.support.events import START, answer, opening, random_log, undo, view
+from tests.support.events import START, answer, opening, random_log, undo, view, with_sources
 
 EBISU = load_model("ebisu")
 
@@ -40,9 +43,11 @@ def in_batches(rng, events):
 
 @pytest.mark.parametrize("name", MODEL_NAMES)
 @pytest.mark.parametrize("seed", range(4))
-def test_state_depends_only_on_which_events_exist(name, seed):
+@pytest.mark.parametrize("has_sources", [False, True])
+def test_state_depends_only_on_which_events_exist(name, seed, has_sources):
     rng, model = random.Random(seed), load_model(name)
     events = random_log(rng, 120)
+    events = with_sources(rng, events) if has_sources else events
     expected = state(build([events], model)[0], model)
 
     in_order = sorted(events, key=lambda event: event.at)
@@ -142,9 +147,12 @@ def test_terms_past_the_limit_are_refused_and_others_applied(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_turns_follow_the_order_of_the_answers_that_count(seed):
+@pytest.mark.parametrize("has_sources", [False, True])
+def test_turns_follow_the_order_of_the_answers_that_count(seed, has_sources):
     rng, bkt = random.Random(seed), load_model("bkt")
-    events = sorted(random_log(rng, 40, span=300), key=lambda each: each.at + rng.uniform(0, 5e7))
+    events = random_log(rng, 40, span=300)
+    events = with_sources(rng, events) if has_sources else events
+    events.sort(key=lambda each: each.at + rng.uniform(0, 5e7))
     deck, _ = build(in_batches(rng, events), bkt)
     answers = [event for event in standing(events) if event.kind == ANSWER]
     expected = {event.term_id: turn for turn, event in enumerate(answers, 1)}
@@ -159,3 +167,67 @@ def test_an_answer_that_follows_its_own_terms_last_is_one_step(monkeypatch):
     monkeypatch.setattr(RowFormat, "update", lambda *given: steps.append(1) or update(*given))
     build([[answer("a", 25)]], deck=deck)
     assert len(steps) == 1
+
+
+WEB = answer("a", 1, event_id="1", source="/web")
+IOS = answer("a", 2, False, event_id="1", source="/ios")
+
+
+def without_sources(events):
+    return [event._replace(source="") for event in events]
+
+
+def test_an_id_is_scoped_to_its_source():
+    retried = WEB._replace(at=IOS.at + 1)
+    deck, results = build([[WEB], [IOS], [retried]])
+    assert standing(deck.events()) == [WEB, IOS]
+    assert [result.events for result in results] == [[WEB], [IOS], []]
+    assert (deck.turns, deck.recent) == (2, ["1", "1", "1"])
+
+
+@pytest.mark.parametrize(
+    ("source", "left"), [("/web", [IOS]), ("/ios", [WEB]), ("/admin", []), ("", [])]
+)
+def test_an_undo_takes_its_own_sources_event_or_else_all_with_the_id(source, left):
+    withdrawal = undo(WEB, 3)._replace(source=source)
+    never_sent, _ = build([left])
+    for events in itertools.permutations([WEB, IOS, withdrawal]):
+        deck, _ = build([[event] for event in events])
+        assert standing(deck.events()) == left
+        assert explain(deck, EBISU, START + 99) == explain(never_sent, EBISU, START + 99)
+
+
+def test_an_event_without_a_source_keeps_its_id_apart_from_other_events_with_one():
+    (stored,) = without_sources([WEB])
+    assert standing([stored, IOS]) == [stored, IOS]
+
+
+def test_a_replay_that_adds_the_source_is_a_duplicate_and_teaches_nothing():
+    deck, (_, replay) = build([without_sources([WEB]), [WEB]])
+    assert (deck.turns, replay.duplicates, replay.events) == (1, [WEB], [])
+
+
+def test_replaying_one_of_two_sendings_with_its_source_counts_once():
+    sendings = [WEB, WEB._replace(at=IOS.at)]
+    for replayed in sendings:
+        deck, _ = build([without_sources(sendings), [replayed]])
+        assert [event.at for event in standing(deck.events())] == [WEB.at]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_replay_over_events_stored_without_sources_doubles_nothing(seed):
+    rng, bkt = random.Random(seed), load_model("bkt")
+    events = [event for event in with_sources(rng, random_log(rng, 120)) if event.source]
+    fresh, _ = build([events], bkt)
+    deck, _ = build([without_sources(events)], bkt)
+    published = Counter(map(plain_id, standing(e for e in events if e.kind != UNDO)))
+
+    rng.shuffle(events)
+    for batch in in_batches(rng, events):
+        _, (result,) = build([batch], bkt, deck)
+        assert result.events == []
+        assert Counter(map(plain_id, standing(deck.events()))) <= published
+
+    assert standing(deck.events()) == standing(fresh.events())
+    assert state(deck, bkt)[0] == state(fresh, bkt)[0]
+    assert deck.turns == fresh.turns

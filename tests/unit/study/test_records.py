@@ -35,7 +35,7 @@ IDS = [
 def encoded(events):
     rows = np.array([int(event.term_id) for event in events])
     ids, times = [event.event_id for event in events], [event.at for event in events]
-    return encode_records(rows, ids, times, as_answers(events))
+    return encode_records(rows, ids, times, as_answers(events), [event.source for event in events])
 
 
 def random_event(rng):
@@ -43,6 +43,7 @@ def random_event(rng):
     at = rng.choice([EARLIEST, LATEST - 1, rng.randrange(EARLIEST, LATEST)])
     kind = rng.choice([ANSWER, ANSWER, ANSWER, VIEW, UNDO])
     event = Event(kind, "u", "s", term, rng.choice(IDS), at, rng.randrange(2))
+    event = event._replace(source=rng.choice(["", "", "/", "/web", "ü" * 128]))
     if kind != ANSWER:
         return event
     return event._replace(
@@ -67,10 +68,19 @@ def test_records_keep_events_exactly(size):
 
 def test_a_name_depends_on_the_row_and_id_alone():
     first = Event(ANSWER, "u", "s", "300", "7f3a", EARLIEST, choices=4, score=0.5)
-    _, names = encoded([first, Event(UNDO, *first[1:5], LATEST - 1), first._replace(term_id="3")])
+    undo = Event(UNDO, *first[1:5], LATEST - 1, source="/web")
+    _, names = encoded([first, undo, first._replace(term_id="3")])
     assert names[0] == names[1] != names[2]
 
 
 def test_the_usual_answer_takes_nine_bytes_beside_its_uuid():
     (data,), _ = encoded([Event(ANSWER, "u", "s", "49", str(uuid.uuid4()), LATEST - 1, score=1.0)])
     assert len(data) == 9 + 16
+
+
+def test_the_bytes_of_a_record_follow_the_written_layout():
+    event = Event(ANSWER, "u", "s", "5", "x", EARLIEST, choices=4, score=1.0)
+    (plain, with_source), _ = encoded([event, event._replace(source="/web")])
+    stamp = EARLIEST << 11 | 1 << 4 | 2
+    assert plain == (stamp | 1 << 2).to_bytes(8, "little") + b"\5\0x" + b"\0\4"
+    assert with_source == (stamp | 3 << 2).to_bytes(8, "little") + b"\5\0x" + b"\1\3/web\0\4"

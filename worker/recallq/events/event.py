@@ -34,6 +34,7 @@ class Event(NamedTuple):
     grade: int = 0  # 1 to 4; 0 when not given
     trials: int = 1  # below 2**16
     exam_at: int = 0  # epoch microseconds; 0 when not given
+    source: str = ""  # the producer within which `event_id` is unique; empty if there is none
 
 
 class TermSet(NamedTuple):

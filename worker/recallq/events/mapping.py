@@ -1,11 +1,14 @@
 """A platform's own messages to native fields."""
 
-from collections.abc import Callable, Iterable
+from base64 import b64decode
+from collections.abc import Callable, Container, Iterable
 from typing import Any, Final
 
 from recallq.events import reasons, xapi
+from recallq.events.event import BadEventError
 from recallq.events.mapping_file import XAPI, MappingFile, Rule, read_mapping_file
 from recallq.events.messages import FIELDS, SET_AND_TERM
+from recallq.events.native import parse_object
 from recallq.events.paths import find, steps
 from recallq.events.reasons import FieldError, brief
 from recallq.events.spelling import as_number, as_text, is_erase
@@ -21,13 +24,17 @@ class Mapping:
 
     def __init__(self, file: MappingFile) -> None:
         self.file = file
-        self._filters = [
+        filters = [
             (path, frozenset(map(as_text, values)), wanted)
             for table, wanted in ((file.keep, True), (file.skip, False))
             for path, values in table.items()
         ]
+        # Filters that need no decoding come first, as other events' data may not be JSON at all.
+        self._filters = [test for test in filters if not _is_under(test[0], file.base64)]
+        self._decoded_filters = [test for test in filters if _is_under(test[0], file.base64)]
         prefix = "" if file.native == "." else f"{file.native}."
-        native = [name for name in FIELDS if file.native and name not in file.fields]
+        always_mapped = {name for name, rule in file.fields.items() if rule.unless is None}
+        native = [name for name in FIELDS if file.native and name not in always_mapped]
         self._native_paths = [(name, prefix + name) for name in native]
         self._native = file.native
         rules = dict(file.fields)
@@ -40,6 +47,9 @@ class Mapping:
         self.sources.update({name: rule.paths for name, rule in file.fields.items()})
         divisors = [rule.out_of for rule in file.fields.values() if isinstance(rule.out_of, str)]
         self.paths = {*file.keep, *file.skip, *divisors}.union(*self.sources.values())
+        self.paths.update(path for _, path in self._native_paths)
+        self.paths.update(rule.unless for rule in file.fields.values() if rule.unless)
+        self.paths.update(file.base64.values())
         self.envelope_paths = [path for path in self.paths if _in_envelope(path)]
         self._envelope_filters = [test for test in self._filters if _in_envelope(test[0])]
 
@@ -55,13 +65,24 @@ class Mapping:
         """The native fields, not yet validated, or None if a filter skips the document."""
         if self._filters and _fails(document, self._filters):
             return None
+        if self.file.base64:
+            document = self._decoded(document)
+            if _fails(document, self._decoded_filters):
+                return None
         fields = self._native_fields(document) if self._native_paths else {}
-        if self._read_type:
-            fields["type"] = self._read_type(document)
+        if self._read_type and (kind := self._read_type(document)) is not None:
+            fields["type"] = kind
         for name, read in self._erase_readers if is_erase(fields) else self._readers:
             if (value := read(document)) is not None:
                 fields[name] = value
         return fields
+
+    def _decoded(self, document: Document) -> Document:
+        """The document, with the objects that it holds only as base64. Raises BadEventError."""
+        for name, path in self.file.base64.items():
+            if document.get(name) is None and (text := find(document, path)) is not None:
+                document = {**document, name: _from_base64(text, path)}
+        return document
 
     def _native_fields(self, document: Document) -> Document:
         inner = document if self._native == "." else find(document, self._native or "")
@@ -108,6 +129,21 @@ def _in_envelope(path: str) -> bool:
     return path == KEY or path.startswith((f"{KEY}.", HEADER))
 
 
+def _is_under(path: str, names: Container[str]) -> bool:
+    return steps(path)[0] in names
+
+
+def _from_base64(text: Any, path: str) -> Document:
+    try:
+        data = b64decode(text, validate=True)
+    except (TypeError, ValueError):
+        raise FieldError(reasons.MALFORMED, path, f"{brief(text)} is not base64") from None
+    try:
+        return parse_object(data)
+    except BadEventError as error:
+        raise FieldError(error.reason, path, str(error)) from None
+
+
 def _fails(document: Document, filters: Iterable[tuple[str, frozenset[str], bool]]) -> bool:
     for path, values, wanted in filters:
         value = find(document, path)
@@ -127,7 +163,9 @@ def _reader(name: str, rule: Rule) -> Callable[[Document], Any]:
                 return _converted(name, rule, value, document) if is_converted else value
         return fallback
 
-    return read
+    if (unless := rule.unless) is None:
+        return read
+    return lambda document: read(document) if find(document, unless) is None else None
 
 
 def _erase_reader(name: str, rule: Rule) -> Callable[[Document], Any]:
@@ -136,6 +174,8 @@ def _erase_reader(name: str, rule: Rule) -> Callable[[Document], Any]:
         return _reader(name, rule)
 
     def read(document: Document) -> Any:
+        if rule.unless and find(document, rule.unless) is not None:
+            return None
         values = (find(document, path) for path in rule.paths)
         return next((value for value in values if value not in (None, "")), None)
 

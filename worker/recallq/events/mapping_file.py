@@ -38,6 +38,7 @@ class Rule(BaseModel):
     otherwise: Scalar | None = None
     integer: bool = False
     out_of: float | FieldPath | None = None
+    unless: FieldPath | None = None  # the rule is passed over when this path has a value
 
     @model_validator(mode="before")
     @classmethod
@@ -69,6 +70,7 @@ class MappingFile(BaseModel):
     time_format: str | None = None
     keep: dict[FieldPath, Annotated[list[Scalar], _as_list]] = {}
     skip: dict[FieldPath, Annotated[list[Scalar], _as_list]] = {}
+    base64: dict[str, FieldPath] = {}  # top-level names, and where each may come encoded instead
     fields: dict[str, Rule] = {}
 
     @model_validator(mode="after")

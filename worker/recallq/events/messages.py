@@ -27,6 +27,11 @@ Id = Annotated[
     _FIRST_FIT,
     Field(description="Up to 256 bytes of UTF-8. An integer equals its decimal text."),
 ]
+Source = Annotated[
+    Annotated[str, Field(strict=True)] | Annotated[StrictInt, AfterValidator(str)],
+    _FIRST_FIT,
+    Field(description="The producer within which the event's id is unique. Empty names none."),
+]
 _Timestamp = SkipJsonSchema[Annotated[datetime, Field(strict=True)]]  # from Avro and Parquet
 Time = Annotated[
     Annotated[str, Field(strict=True, max_length=64)] | StrictInt | StrictFloat | _Timestamp,
@@ -54,6 +59,7 @@ class Answer(TypedDict):
 
     type: NotRequired[Literal["answer"] | None]
     event_id: NotRequired[Id | None]
+    event_source: NotRequired[Source | None]
     user_id: Id
     set_id: NotRequired[Id | None]
     term_id: Id
@@ -69,6 +75,7 @@ class Answer(TypedDict):
 
 class _Action(TypedDict):
     event_id: NotRequired[Id | None]
+    event_source: NotRequired[Source | None]
     user_id: Id
     at: NotRequired[Time | None]
 

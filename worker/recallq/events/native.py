@@ -1,5 +1,6 @@
 """Native messages to events. Every other format is validated here too."""
 
+import re
 from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any, Final
@@ -15,6 +16,7 @@ from recallq.events.event import (
     ERASE,
     FORWARD,
     KINDS,
+    OPEN,
     QUESTION_TYPES,
     UNDO,
     WRITTEN,
@@ -38,6 +40,7 @@ _KIND: Final = {None: ANSWER} | {name: code for code, name in enumerate(KINDS)}
 _DIRECTION: Final = {None: FORWARD} | {name: code for code, name in enumerate(DIRECTIONS)}
 _QUESTION: Final = {None: WRITTEN} | {name: code for code, name in enumerate(QUESTION_TYPES)}
 _ISO_TIMES: Final = TimeParser()
+_UUID: Final = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _HASH: Final = blake2b(digest_size=8)  # copying one is quicker than starting one
 _new: Final = tuple.__new__  # a NamedTuple's own is written in Python
 _pack: Final = msgspec.msgpack.Encoder().encode
@@ -132,7 +135,22 @@ def event_from_message(message: Validated, received: int | None, times: TimePars
         fields[4] = digest.hexdigest()
     if at > (received or LATEST):
         fields[5] = received
+    source = message.get("event_source")
+    fields.append(_scope(source, kind, event_id) if source else "")  # It is no part of the hash.
     return _new(Event, fields)
+
+
+def _scope(source: str, kind: int, given_id: str) -> str:
+    """The source to keep with an event. It takes room in Redis, so it is kept only if needed.
+
+    A default id and a UUID are unique by themselves, and the id of an open or an erase is never
+    compared with another.
+    """
+    if not given_id or kind in (OPEN, ERASE) or _UUID.fullmatch(given_id):
+        return ""
+    if len(data := source.encode()) > MAX_ID_BYTES:  # CloudEvents sets no limit on a source.
+        return blake2b(data, digest_size=16).hexdigest()
+    return source
 
 
 def _checked_id(text: str, field: str) -> str:

@@ -35,6 +35,7 @@ class _Message(msgspec.Struct, omit_defaults=True, gc=False):
     question_type: str = QUESTION_TYPES[WRITTEN]
     choices: int = 0
     direction: str = DIRECTIONS[FORWARD]
+    event_source: str = ""
     type: str = KINDS[ANSWER]
     at: datetime | None = None
     target: str = ""
@@ -59,7 +60,7 @@ def event_fields(event: Event) -> dict[str, Any]:
 
 
 def _message(event: Event) -> _Message:
-    kind, user, set_id, term, id_, at, direction, question, choices, score, grade, trials, _ = event
+    kind, user, set_id, term, id_, at, direction, question, choices, score = event[:10]
     if kind == ANSWER:
         is_whole = score in (1.0, 0.0)
         return _Message(  # by position, which is quicker
@@ -70,14 +71,16 @@ def _message(event: Event) -> _Message:
             to_datetime(at),
             score == 1.0 if is_whole else None,
             None if is_whole else score,
-            grade,
-            trials,
+            event.grade,
+            event.trials,
             QUESTION_TYPES[question],
             choices,
             DIRECTIONS[direction],
+            event.source,
         )
     return _Message(
         event_id="" if kind == UNDO else id_,
+        event_source=event.source,
         user_id=user,
         set_id=set_id,
         term_id=term,

@@ -1,7 +1,6 @@
 """A log's events as arrays, counted as the worker counts them."""
 
 from collections.abc import Iterable
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +10,9 @@ from recallq.events.event import ANSWER, ERASE, UNDO, VIEW, Event
 from recallq.lab.event_table import EventTable
 from recallq.models.protocol import Answers, Bools, Floats, History, Ints
 from recallq.study.answer_log import fold_order, standing
+from recallq.study.identity import Identities
 
 _SCATTER = 0x5851F42D4C957F2D  # any large odd number
-_identity = itemgetter(0, 1, 2, 3, 4)  # kind, user, set, term and id
 
 
 class Dataset(NamedTuple):
@@ -107,6 +106,9 @@ def _places(table: EventTable, order: Ints) -> Ints:
     place[order] = np.arange(len(order))
     left_out = np.flatnonzero(place < 0)
     alike = order[np.isin(table.id_hash[order], table.id_hash[left_out])]
-    originals = dict(zip(map(_identity, table.events(alike)), place[alike].tolist(), strict=True))
-    place[left_out] = [originals.get(_identity(event), -1) for event in table.events(left_out)]
+    counted, others = table.events(alike), table.events(left_out)
+    identity = Identities([*counted, *others]).of
+    keys = [(event.kind, identity(event)) for event in counted]
+    originals = dict(zip(keys, place[alike].tolist(), strict=True))
+    place[left_out] = [originals.get((event.kind, identity(event)), -1) for event in others]
     return place

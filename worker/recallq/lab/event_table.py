@@ -15,6 +15,7 @@ from recallq.study.steps import answers_of, columns_of
 Key = TypeVar("Key", bound=Hashable)
 
 _CHUNK = 1024  # events that fit in the processor's cache
+_NO_EXAM = 0
 
 
 class EventTable:
@@ -24,11 +25,13 @@ class EventTable:
         users: dict[str, int] = defaultdict(count().__next__)
         terms: dict[tuple[str, str], int] = defaultdict(count().__next__)
         self._ids: list[str] = []
+        self._sources: list[str] = []
         chunks: list[tuple[NDArray[Any], ...]] = []
         unread = iter(rows)
         while (some := list(islice(unread, _CHUNK))) or not chunks:
             columns = columns_of(list(filter(None, some)))
             self._ids += columns["event_id"]
+            self._sources += columns["source"]
             chunks.append(
                 (
                     np.fromiter(map(bool, some), bool),
@@ -48,12 +51,14 @@ class EventTable:
         answers = self.answers.take(positions)
         columns = (self.learner[positions], self.term[positions], positions, self._at[positions])
         content = answers[["direction", "question_type", "choices", "score", "grade", "trials"]]
-        return [
-            Event(kind, self._users[learner], *(*self._terms[term], self._ids[place], at), *rest)
-            for kind, learner, term, place, at, rest in zip(
-                *(column.tolist() for column in (answers["kind"], *columns, content)), strict=True
-            )
-        ]
+        rows = zip(
+            *(column.tolist() for column in (answers["kind"], *columns, content)), strict=True
+        )
+        events = []
+        for kind, learner, term, place, at, rest in rows:
+            ids = self._users[learner], *self._terms[term], self._ids[place]
+            events.append(Event._make((kind, *ids, at, *rest, _NO_EXAM, self._sources[place])))
+        return events
 
 
 def _numbered(number: dict[Key, int], keys: Iterable[Key]) -> Ints:

@@ -10,28 +10,43 @@ from operator import itemgetter
 from stringzilla import contains
 
 from recallq.events.event import ANSWER, UNDO, VIEW, Event
+from recallq.study.identity import Identities, Identity, plain_id
 from recallq.study.records import Record, split_records
 
 # Searching the bytes of a log is cheaper than keeping a table of its ids, up to about here.
 _SEARCHABLE_BYTES = 50_000
 
 _CONTENT = "term_id", "kind", "direction", "question_type", "choices", "score", "grade", "trials"
-fold_order = itemgetter(*map(Event._fields.index, ("at", "event_id", *_CONTENT)))
+fold_order = itemgetter(*map(Event._fields.index, ("at", "event_id", *_CONTENT, "source")))
 
 
 def standing(events: Iterable[Event]) -> list[Event]:
     """The answers and views that count, in the order in which they fold.
 
-    Of those that share an id, the earliest stands, unless an undo names it.
+    Of those that share an identity, the earliest stands, unless an undo names it. An undo names
+    its own source's event of its id if there is one, and otherwise every event of that id.
     """
     ordered = sorted(events, key=fold_order)
-    taken = {event[1:5] for event in ordered if event.kind == UNDO}  # user, set, term and id
-    result = []
+    identities = Identities(ordered)
+    if identities.copies:
+        ordered = [event for event in ordered if event not in identities.copies]
+
+    earliest: dict[Identity, Event] = {}
+    undone: set[Identity] = set()
     for event in ordered:
-        if event.kind in (ANSWER, VIEW) and (identity := event[1:5]) not in taken:
-            taken.add(identity)
-            result.append(event)
-    return result
+        if event.kind in (ANSWER, VIEW):
+            earliest.setdefault(identities.of(event), event)
+        elif event.kind == UNDO:
+            undone.add(identities.of(event))
+    if not undone:
+        return list(earliest.values())
+
+    undone_in_all_sources = {id_ for id_, _ in undone - earliest.keys()}
+    return [
+        event
+        for identity, event in earliest.items()
+        if identity not in undone and plain_id(event) not in undone_in_all_sources
+    ]
 
 
 class AnswerLog:

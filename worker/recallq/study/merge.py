@@ -108,7 +108,7 @@ class _Merge:
         if _NO_ROW in rows:
             rows = list(map(self._row, places, events))
         answers, row = answers_of(columns), np.array(rows, int)
-        records, names = encode_records(row.clip(0), ids, times, answers)
+        records, names = encode_records(row.clip(0), ids, times, answers, columns["source"])
 
         # The batch is in order, so its events need only be later than those of earlier batches.
         follows = np.array(times, int) > np.array([deck.latest_at for deck in decks], int)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from recallq.events.event import ANSWER, UNDO, Event
 from recallq.study.answer_log import standing
 from recallq.study.deck import Deck
+from recallq.study.identity import Identities
 from recallq.study.records import Record, to_event
 
 
@@ -19,7 +20,7 @@ class Refold(NamedTuple):
     turn_of: dict[str, int]  # for their terms, and for all whose turn may have moved
     turns: int
     duplicates: list[Event]
-    new: list[Event]  # those of `others` with an id that their term has not had
+    new: list[Event]  # those of `others` with an identity that their term has not had
 
 
 def refold(
@@ -40,22 +41,23 @@ def refold(
 
     rows = {deck.row_of[term] for term in terms}
     old = _events(deck, earlier, rows)
-    known = {event[3:5] for event in old}  # term and id
+    unknown = _unknown(old, fresh)
     counted = standing([*old, *fresh])
     counted_before = standing(old)
     restarts = terms if whole else _disturbed(counted_before, counted)
+    # An old event can start to count too, when an undo that covered it finds its own target.
+    moved = set(counted).symmetric_difference(counted_before)
     steps = [
-        (event, event.kind == ANSWER and event[3:5] not in known)
+        (event, event.kind == ANSWER and event in unknown)
         for event in counted
-        if event.term_id in restarts or event in fresh
+        if event.term_id in restarts or event in moved
     ]
-    new = [event for event in added if event.kind != UNDO and event[3:5] not in known]
-    duplicates += [event for event in added if event.kind != UNDO and event[3:5] in known]
+    new = [event for event in added if event.kind != UNDO and event in unknown]
+    duplicates += [event for event in added if event.kind != UNDO and event not in unknown]
 
     # The order is unchanged before the first answer to come or go. Each term that was named needs
     # the turn of its last answer, too.
     last_times = {event.term_id: event.at for event in counted if event.kind == ANSWER}
-    moved = set(counted).symmetric_difference(counted_before)
     since = min([*last_times.values(), *(event.at for event in moved)], default=deck.latest_at + 1)
     other_rows = {row for row, at, _ in earlier if at >= since} - rows
     unmoved = standing(_events(deck, earlier, other_rows))
@@ -64,6 +66,21 @@ def refold(
     for *_, term in sorted(_answers_since([*unmoved, *counted], since)):
         turns = turn_of[term] = turns + 1
     return Refold(restarts, steps, turn_of, turns, duplicates, new)
+
+
+def _unknown(old: list[Event], fresh: set[Event]) -> set[Event]:
+    """Those of the fresh events whose identity no old event has, and of which none is a copy."""
+    fresh_ids = {event.event_id for event in fresh}
+    rivals = {event for event in old if event.event_id in fresh_ids}
+    if not rivals:
+        return fresh
+    identities = Identities([*rivals, *fresh])
+    known = set(map(identities.of, rivals))
+    return {
+        event
+        for event in fresh
+        if identities.of(event) not in known and event._replace(source="") not in rivals
+    }
 
 
 def _disturbed(before: list[Event], after: list[Event]) -> set[str]:
