@@ -9,7 +9,7 @@ defaultContentType: application/json
 channels:
   events:
     address: recallq.events
-    description: What learners did. Best keyed by user, but correct under any key.
+    description: What learners did. Key it by user, with the Java client's partitioner (murmur2).
     messages:
       event:
         headers:

@@ -1,24 +1,32 @@
 """The same hundred answers, in every format, give the same state through real Kafka."""
 
+import ast
 import asyncio
 import hashlib
 import json
 import random
+import re
 import subprocess
 import sys
 import time
 import uuid
+from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
 from aiokafka import AIOKafkaProducer
 from click.testing import CliRunner
+from confluent_kafka import Producer
+from confluent_kafka.serialization import MessageField
 
 from recallq.cli.main import main
 from recallq.client.inspection import inspect
+from recallq.events.mapping_file import PRESETS
 from recallq.settings import Settings
 from recallq.stream.topics import ensure_topics
 from tests.support import formats
+from tests.support import records as raw
+from tests.support.docs import code_blocks
 from tests.support.schema_registry import schema_registry
 from tests.support.schemas import SCHEMAS
 from tests.support.servers import wait_until
@@ -205,4 +213,62 @@ def test_mapped_topics(kafka, redis_url, tmp_path, name):
         found = decks(settings, worker)
         assert worker.metric("recallq_events_skipped_total") == bool(other)
         assert worker.metric("recallq_dead_letters_total") == 0
-    assert state(found[name]) == state(found["native"])
+    assert state(found[name], "event_source") == state(found["native"])
+
+
+def test_a_topic_that_is_read_again_with_sources_counts_each_cloudevent_once(
+    kafka, redis_url, tmp_path
+):
+    settings = new_settings(kafka, redis_url)
+    web = [formats.cloudevent(answer) for answer in answers("s")]
+    ios = {**web[0], "source": "/ios", "time": "2026-02-01T00:00:00Z"}
+    records = [(event, []) for event in [*web, ios]]
+    preset = PRESETS["cloudevents-structured"].read_text()
+    sourceless = tmp_path / "sourceless.toml"
+    sourceless.write_text(re.sub(r"(?m)^event_source = .*", "", preset))
+    produce(settings, records)
+    with Worker(settings, tmp_path, mapping=str(sourceless)) as worker:
+        assert len(decks(settings, worker)["s"]["answers"]) == 100
+
+    with Worker(settings, tmp_path, mapping="cloudevents-structured") as worker:
+
+        def count_after(more):
+            produce(settings, more)
+            return sum(card["answers"] for card in decks(settings, worker)["s"]["cards"])
+
+        assert count_after(records[:50]) == 100
+        assert count_after(records) == 101
+        undo = {"type": "undo", "user_id": USER, "set_id": "s", "target": "e0"}
+        undo["term_id"] = ios["data"]["term_id"]
+        assert count_after([({**ios, "id": "u", "data": undo}, [])]) == 100
+        assert count_after([({"id": "v", "source": "/admin", "data": undo}, [])]) == 99
+
+
+def test_a_framed_tombstone_deletes_its_set(unmapped):
+    settings, worker, registry = unmapped
+    key = registry.avro('"string"', part=MessageField.KEY)("framed")
+    definition = registry.json((SCHEMAS / "set.schema.json").read_text())({"terms": ["a"]})
+    produce(settings, [(next(answers("framed")), [])])
+    raw.produce(settings, settings.topics.sets, [{"key": key, "value": definition}])
+    assert list(decks(settings, worker)["framed"]["set"]["terms"]) == ["a"]
+    raw.produce(settings, settings.topics.sets, [{"key": key, "value": None}])
+    assert decks(settings, worker)["framed"]["set"] is None
+
+
+def test_the_documented_producer_partitions_as_recallq_does(kafka, redis_url, tmp_path):
+    settings = new_settings(kafka, redis_url)
+    users = [f"learner-{number}" for number in range(200)]
+    rows = [{**next(answers("s")), "user_id": user} for user in users]
+    assert send(settings, tmp_path, formats.json_lines(rows)).exit_code == 0
+
+    examples = "".join(code_blocks("formats.md", "python"))
+    (config,) = map(ast.literal_eval, re.findall(r"Producer\((\{.*?\})\)", examples, re.DOTALL))
+    producer = Producer({**config, "bootstrap.servers": kafka})
+    for user in users:
+        producer.produce(settings.topics.events, b"{}", key=user)
+    assert producer.flush(60) == 0
+
+    messages = raw.read_topic(settings, settings.topics.events)
+    placements = Counter((message.key(), message.partition()) for message in messages)
+    assert list(placements.values()) == [2] * len(users)
+    assert len({partition for _, partition in placements}) == settings.partitions
