@@ -4,10 +4,7 @@ import os
 import signal
 import time
 
-from confluent_kafka.admin import AdminClient, NewPartitions
-
 from recallq.dev.process import HOST
-from recallq.store.keys import Keys
 from tests.faults.load import SETS, TERMS
 from tests.faults.topologies import command, is_primary
 from tests.support.servers import wait_until
@@ -58,9 +55,8 @@ def restart_broker(trial, broker):
 
 
 def add_partitions(trial):
-    topic, count = trial.settings.topics.events, _partitions(trial) + 2
-    admin = AdminClient({"bootstrap.servers": trial.settings.kafka})
-    admin.create_partitions([NewPartitions(topic, count)])[topic].result(30)
+    count = _partitions(trial) + 2
+    trial.admin.add_partitions(trial.topics.events, count)
     trial.wait_for(lambda: trial.total("recallq_assigned_partitions") == count)
     producer = trial.load.producer()
     trial.load.produce(20, producer, partition=count - 1)
@@ -93,7 +89,7 @@ def scatter_one_user(trial):
 
 def edit_and_erase(trial):
     trial.load.define(trial.random.sample(TERMS, 20))
-    trial.load.erase_someone()
+    trial.load.erase_both_ways()
 
 
 def redis_down(trial, redis, seconds):
@@ -136,12 +132,11 @@ def flush_one_primary(trial, redis):
 
 
 def restart_from_old_snapshot(trial, redis):
-    (node,), before = redis.nodes, trial.total(LOST_WRITES)
-    command(node, "SAVE")
+    before = trial.total(LOST_WRITES)
+    redis.back_up()
     edit_and_erase(trial)
     trial.confirm_progress()
-    node.kill()
-    node.start()
+    redis.restore_backup()
     trial.wait_for(lambda: trial.total(LOST_WRITES) > before)
 
 
@@ -166,7 +161,7 @@ def reshard(trial, redis):
 
 def move_one_slot_slowly(trial, redis):
     """A learner answers at each stage of their slot's migration, and their queue never vanishes."""
-    queue = Keys(trial.settings.namespace).queue("u0", SETS[0])
+    queue = f"{trial.settings.namespace}:{{u0}}:queue:{SETS[0]}"
 
     def study():
         trial.load.produce(40, user="u0")
@@ -193,7 +188,7 @@ def move_one_slot_slowly(trial, redis):
 
 
 def _partitions(trial):
-    return sum(topic == trial.settings.topics.events for topic, _ in trial.wait_for(trial.lag))
+    return len(trial.admin.partitions(trial.topics.events))
 
 
 def _wait_for_work(trial, worker):

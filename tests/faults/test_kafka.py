@@ -1,7 +1,6 @@
 from tests.faults import faults
 from tests.faults.topologies import Single, command
 from tests.faults.trial import Trial
-from tests.support.records import delete_records
 from tests.support.servers import kafka_server
 
 REFRESHES = "recallq_refresh_lateness_seconds_count"
@@ -38,11 +37,8 @@ def test_added_partitions_codecs_and_transactions(tmp_path, kafka, redis_url):
 
 def delete_log(trial):
     """Returns how many offsets the events topic has had."""
-    events = trial.settings.topics.events
-    ends = {
-        partition: row.end for (topic, partition), row in trial.lag().items() if topic == events
-    }
-    delete_records(trial.settings, events, ends)
+    ends = trial.admin.ends(trial.topics.events)
+    trial.admin.delete_records(ends)
     return sum(ends.values())
 
 
@@ -52,7 +48,7 @@ def test_records_that_retention_took_are_reported(tmp_path, kafka):
         faults.terminate(worker)
         trial.load.produce(200, counts=False)
         trial.load.flush()
-        unread = sum(row.lag for row in trial.lag().values())
+        unread = trial.status()["lag"]
         delete_log(trial)
         worker.start()
         trial.confirm_progress()
@@ -64,7 +60,7 @@ def test_records_that_retention_took_are_reported(tmp_path, kafka):
 
         # A rewind needs the log too.
         deleted = delete_log(trial)
-        trial.load.answers.clear()
+        trial.load.forget()
         command(redis.nodes[0], "FLUSHALL")
         trial.wait_for(lambda: worker.metric("recallq_missed_records_total") == unread + deleted)
         trial.confirm_progress()

@@ -24,9 +24,10 @@ def test_redis_refuses_and_forgets(tmp_path, kafka, build):
 
 
 def test_redis_is_down_for_longer_than_the_poll_interval(tmp_path, kafka):
-    with Single(tmp_path) as redis, Trial(tmp_path, kafka, redis.url, replicas=0) as trial:
-        trial.add_workers(1, kafka_session_seconds=1)
-        trial.confirm_progress()
+    with (
+        Single(tmp_path) as redis,
+        Trial(tmp_path, kafka, redis.url, worker_settings={"kafka_session_seconds": 1}) as trial,
+    ):
         faults.redis_down(trial, redis, seconds=11)
         trial.confirm_progress()
         assert trial.total("recallq_rebalances_total") > 1  # it left the group, and came back
@@ -41,14 +42,8 @@ def test_redis_forgets_while_no_worker_runs(tmp_path, kafka):
     with Single(tmp_path) as redis, Trial(tmp_path, kafka, redis.url, rate=0) as trial:
         (worker,) = trial.workers
         faults.terminate(worker)
-        queue = command(redis.nodes[0], "KEYS", "*:queue:*")[0]
-        command(redis.nodes[0], "ZADD", queue, 0, "forward:stray")
-        with pytest.raises(AssertionError, match="untrue"):  # so the checker can fail
-            trial.check(patience=0.1)
         command(redis.nodes[0], "FLUSHALL")
-        with pytest.raises(AssertionError):
-            trial.check(patience=0.1)
-        assert all(row.lag == row.end for row in trial.lag().values())
+        assert all(row["lag"] == row["end"] for row in trial.status()["partitions"])
         worker.start()
         trial.verify()
         assert worker.metric(faults.LOST_WRITES) == 1

@@ -2,8 +2,10 @@
 
 import subprocess
 from contextlib import ExitStack
+from urllib.parse import urlsplit
 
-from redis import Redis
+from redis import Redis, RedisCluster
+from redis.sentinel import Sentinel as SentinelClient
 
 from recallq.dev.process import HOST, Process, free_port
 from tests.support.servers import redis_server, wait_until
@@ -16,6 +18,16 @@ def command(server, *arguments):
     with Redis(HOST, server.port, protocol=2, decode_responses=True) as client:
         client.response_callbacks.clear()
         return client.execute_command(*arguments)
+
+
+def connect(url):
+    """A plain client for the URL of any of these topologies."""
+    address = urlsplit(url)
+    if address.scheme == "redis+sentinel":
+        return SentinelClient([(address.hostname, address.port)]).master_for(address.path[1:])
+    with Redis.from_url(url) as node:
+        is_cluster = node.info("cluster")["cluster_enabled"]
+    return RedisCluster.from_url(url) if is_cluster else Redis.from_url(url)
 
 
 def is_primary(server):
@@ -53,6 +65,17 @@ class Topology(ExitStack):
         """Start a former primary again. A cluster makes it a replica by itself."""
         node.start()
         self.replica_of(primary)
+
+    def back_up(self):
+        for node in self.nodes:
+            command(node, "SAVE")
+
+    def restore_backup(self):
+        """Every node is killed, and starts again from its snapshot."""
+        for node in self.nodes:
+            node.kill()
+        for node in self.nodes:
+            node.start()
 
     def _add_node(self, *args):
         server = redis_server(self.folder / f"redis-{len(self.nodes)}", args, build=self.build)

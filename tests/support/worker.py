@@ -13,10 +13,6 @@ from prometheus_client.parser import text_string_to_metric_families
 from pydantic import SecretStr
 
 from recallq.dev.process import HOST, Process, free_port
-from recallq.errors import OutageError
-from recallq.store.checkpoints import Checkpoints
-from recallq.store.connection import connect
-from recallq.stream.lag import open_lag_reader
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -86,6 +82,12 @@ class Worker(Process):
 
 async def drained(settings, *workers, timeout=120):
     """Returns once Redis holds all that is in the log. Fails at once if one of `workers` exits."""
+    # Imported here, so that the fault suite can run workers without loading the product's insides.
+    from recallq.errors import OutageError
+    from recallq.store.checkpoints import Checkpoints
+    from recallq.store.connection import connect
+    from recallq.stream.lag import open_lag_reader
+
     deadline, lag = time.monotonic() + timeout, None
     while True:
         try:
