@@ -127,23 +127,48 @@ tests:
         eval_time: 40m
         exp_samples: []
 
-  - name: retention gaps, also when found before the first scrape
+  - name: a changed log, also when found before the first scrape
     interval: 1m
     input_series:
-      - {series: 'recallq_retention_gaps_total{job="later"}', values: 0 0 1x370}
-      - {series: 'recallq_retention_gaps_total{job="at-start"}', values: 1x370}
-      - {series: 'process_start_time_seconds{job="at-start"}', values: 0x370}
-      - {series: 'recallq_retention_gaps_total{job="sound"}', values: 0x370}
-      - {series: 'process_start_time_seconds{job="sound"}', values: 0x370}
+      - {series: 'recallq_log_changes_total{job="later"}', values: 0 0 1x40}
+      - {series: 'recallq_log_changes_total{job="at-start"}', values: 1x40}
+      - {series: 'process_start_time_seconds{job="at-start"}', values: 0x40}
+      - {series: 'recallq_log_changes_total{job="sound"}', values: 0x40}
+      - {series: 'process_start_time_seconds{job="sound"}', values: 0x40}
     promql_expr_test:
-      - expr: count by (job, reason) (ALERTS{alertname="RecallqEventsLost",alertstate="firing"})
+      - expr: count by (job, reason) (ALERTS{alertname="RecallqLogChanged",alertstate="firing"})
         eval_time: 5m
         exp_samples:
           - {labels: '{job="later"}', value: 1}
           - {labels: '{job="at-start"}', value: 1}
-      - expr: count by (job, reason) (ALERTS{alertname="RecallqEventsLost",alertstate="firing"})
-        eval_time: 370m
+      - expr: count by (job, reason) (ALERTS{alertname="RecallqLogChanged",alertstate="firing"})
+        eval_time: 40m
         exp_samples: []
+
+  - name: lost events, until they are acknowledged
+    interval: 1m
+    input_series:
+      - {series: 'recallq_unacknowledged_losses{job="bad"}', values: 0 0 1x400 0x10}
+      - {series: 'recallq_unacknowledged_losses{job="sound"}', values: 0x410}
+    promql_expr_test:
+      - expr: count by (job, reason) (ALERTS{alertname="RecallqEventsLost",alertstate="firing"})
+        eval_time: 400m
+        exp_samples:
+          - {labels: '{job="bad"}', value: 1}
+      - expr: count by (job, reason) (ALERTS{alertname="RecallqEventsLost",alertstate="firing"})
+        eval_time: 410m
+        exp_samples: []
+
+  - name: an unsafe topic
+    interval: 1m
+    input_series:
+      - {series: 'recallq_unsafe_topics{job="bad"}', values: 1x10}
+      - {series: 'recallq_unsafe_topics{job="sound"}', values: 0x10}
+    promql_expr_test:
+      - expr: count by (job, reason) (ALERTS{alertname="RecallqUnsafeTopic",alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{job="bad"}', value: 1}
 
   - name: write conflicts
     interval: 1m

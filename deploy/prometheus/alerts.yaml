@@ -74,15 +74,29 @@ groups:
           summary: Redis forgot acknowledged writes, and the workers rewound Kafka to restore them.
           runbook: docs/operations.md#recallqredislostwrites
 
-      - alert: RecallqEventsLost
+      - alert: RecallqLogChanged
         expr: |
           sum by (job) (
-            increase(recallq_retention_gaps_total[6h]) > 0
-            or (recallq_retention_gaps_total > 0 and time() - process_start_time_seconds < 6 * 3600))
+            increase(recallq_log_changes_total[30m]) > 0
+            or (recallq_log_changes_total > 0 and time() - process_start_time_seconds < 30 * 60))
+        labels: {severity: warning}
+        annotations:
+          summary: Kafka's log is not the one that was read, so the workers are reading it again.
+          runbook: docs/operations.md#recallqlogchanged
+
+      - alert: RecallqEventsLost
+        expr: max by (job) (recallq_unacknowledged_losses) > 0
         labels: {severity: critical}
         annotations:
           summary: Kafka no longer holds records that Redis lacks, so some answers are missing.
           runbook: docs/operations.md#recallqeventslost
+
+      - alert: RecallqUnsafeTopic
+        expr: max by (job) (recallq_unsafe_topics) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A topic's settings will lose records. recallq status says how to mend them.
+          runbook: docs/operations.md#recallqunsafetopic
 
       - alert: RecallqWriteConflicts
         expr: |

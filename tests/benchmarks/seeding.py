@@ -11,6 +11,7 @@ from recallq.store.commands import split, write
 from recallq.store.connection import connect
 from recallq.store.sets import SetUpdate
 from recallq.stream.engine import Engine
+from recallq.study.erasure import Place
 
 _COPIES_AT_ONCE = 500
 
@@ -39,12 +40,12 @@ async def _write_templates(connection, settings, load):
     while not (await engine.tick()).wait:
         pass
     now = time.time_ns() // 1000
-    events, shards = [], []
+    events, places = [], []
     for template in range(load.templates):
         history = [event_from_fields(answer, now) for answer in load.history(template)]
         events += history
-        shards += [template % settings.partitions] * len(history)
-    outcome = await engine.apply(events, shards)
+        places += [Place(template % settings.partitions)] * len(history)
+    outcome = await engine.apply(events, places)
     assert outcome.applied == len(events)
 
 

@@ -16,16 +16,13 @@ USER = "ana-maría"
 
 
 def send(settings, *answers, ahead_ms=0):
-    """Each answer is a term and whether it was right. It takes its record's time."""
+    """Each answer is a term and whether it was right."""
     stamp = time.time_ns() // 1_000_000 + ahead_ms
-    records = [
-        {
-            "key": USER,
-            "timestamp": stamp - len(answers) + place,
-            "value": {"user_id": USER, "set_id": "s", "term_id": term, "correct": correct},
-        }
-        for place, (term, correct) in enumerate(answers)
-    ]
+    records = []
+    for place, (term, correct) in enumerate(answers):
+        at = stamp - len(answers) + place
+        answer = {"user_id": USER, "set_id": "s", "term_id": term, "correct": correct}
+        records.append({"key": USER, "timestamp": at, "value": answer | {"answered_at": at}})
     produce(settings, settings.topics.events, records)
 
 

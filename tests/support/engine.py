@@ -11,6 +11,7 @@ from recallq.store.connection import connect
 from recallq.store.keys import Keys
 from recallq.store.sets import SetUpdate
 from recallq.stream.engine import Engine
+from recallq.study.erasure import Place
 from tests.support.events import START
 
 
@@ -31,7 +32,7 @@ class Rig:
         return engine
 
     async def apply(self, engine, events, shard=0):
-        return await engine.apply(events, [shard] * len(events))
+        return await engine.apply(events, [Place(shard)] * len(events))
 
     async def define(self, engine, set_id, definition):
         self._offset += 1

@@ -7,3 +7,11 @@ class RecallqError(Exception):
 
 class OutageError(RecallqError):
     """A server cannot do the work just now. The worker retries; a command reports it and exits."""
+
+
+class RedisOutageError(OutageError):
+    """The server that cannot do the work is Redis."""
+
+
+class DamagedStateError(RecallqError):
+    """Something other than recallq has changed a key in Redis. Retrying will not help."""

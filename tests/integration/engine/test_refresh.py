@@ -4,6 +4,7 @@ import pytest
 
 from recallq.errors import OutageError
 from recallq.events.event import TermSet
+from recallq.store.checkpoints import Lineage
 from recallq.store.sets import SetUpdate
 from tests.support.events import answer, opening, random_log
 from tests.support.promises import worst_error
@@ -108,10 +109,26 @@ async def test_an_edit_reaches_every_learner_though_interrupted(rig, monkeypatch
     assert {term for user in users for term in await rig.terms(user)} == {"new"}
 
 
-async def test_an_older_definition_does_not_replace_a_newer(rig):
+def update(term, offset, timestamp, partition=0, epoch=0, beat=0):
+    definition = TermSet("s", (term,))
+    return SetUpdate("s", definition, partition, offset, timestamp, Lineage(1, epoch), beat)
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["in order", "from a zombie"])
+@pytest.mark.parametrize(
+    "updates",
+    [
+        [update("old", 3, 100), update("new", 7, 200)],
+        [update("old", 3, 200), update("new", 7, 100)],
+        [update("old", 7, 100), update("new", 3, 200, partition=1)],
+        [update("old", 7, 200, beat=5), update("new", 3, 100, epoch=1, beat=6)],
+    ],
+    ids=["one clock", "two clocks", "two partitions", "a truncated log"],
+)
+async def test_an_older_definition_does_not_replace_a_newer(rig, updates, order):
     engine = rig.engine()
-    for offset, term in (7, "new"), (3, "old"):
-        await engine.apply_sets([SetUpdate("s", TermSet("s", (term,)), 0, offset, offset)])
+    for each in updates[::order]:
+        await engine.apply_sets([each])
     await rig.apply(engine, [opening(0)])
     assert await rig.terms() == ["new"]
 

@@ -10,13 +10,16 @@ from aiokafka import TopicPartition
 from aiokafka.producer import message_accumulator, producer
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from aiokafka.structs import OffsetAndMetadata
+from confluent_kafka.admin import AdminClient, NewTopic
 
 from recallq.errors import OutageError
 from recallq.store.checkpoints import Checkpoints, Mark, Promise
 from recallq.store.connection import connect
+from recallq.store.losses import Loss, Losses
 from recallq.stream.commits import partition_name
-from recallq.stream.group import join_group
+from recallq.stream.group import OutOfRangeError, join_group
 from recallq.stream.kafka import open_reader
+from recallq.stream.lag import open_lag_reader
 from recallq.stream.ledger import Ledger
 from recallq.stream.metrics import Metrics
 from recallq.stream.producer import Producer
@@ -38,6 +41,7 @@ async def stage(settings, tmp_path):
                 settings=settings,
                 server=server,
                 checkpoints=Checkpoints(connection, settings.namespace),
+                losses=Losses(connection, settings.namespace),
                 events=TopicPartition(settings.topics.events, 0),
                 metrics=Metrics(),
                 resets=[],
@@ -50,9 +54,12 @@ async def claim(stage, group):
 
     while not group.assignment:
         await asyncio.sleep(0.02)
-    ledger = Ledger(group.assignment, group, stage.checkpoints, stage.metrics, on_loss)
+    ledger = Ledger(
+        group.assignment, group, stage.checkpoints, stage.losses, stage.metrics, on_loss
+    )
     await ledger.load()
     await ledger.claim()
+    await ledger.follow_logs()
     return ledger
 
 
@@ -91,8 +98,12 @@ async def test_a_gap_is_seen_even_after_the_groups_commits_have_expired(stage):
     await stage.checkpoints.advance({name: Promise(Mark(0, 0), ())}, {name: Mark(9, 1)}, tags)
     delete_records(stage.settings, stage.events.topic, {0: 4})
     async with join_group(stage.settings) as group:
-        await claim(stage, group)
+        ledger = await claim(stage, group)
+        with pytest.raises(OutOfRangeError) as missing:
+            await polled_offsets(group)
+        await ledger.skip_missing(missing.value.offsets)
         assert await polled_offsets(group) == [4]
+    assert await stage.losses.unacknowledged() == [Loss(stage.events.topic, 0, 1, 4)]
     assert stage.metrics.registry.get_sample_value("recallq_missed_records_total") == 3
 
 
@@ -130,6 +141,9 @@ async def test_a_backlog_is_taken_in_order_of_time_across_partitions(stage):
     settings = stage.settings.model_copy(
         update={"namespace": f"{stage.settings.namespace}-b", "partitions": 3}
     )
+    admin = AdminClient({"bootstrap.servers": settings.kafka})
+    topic = NewTopic(settings.topics.events, 3)  # it keeps its producers' timestamps
+    admin.create_topics([topic])[topic.topic].result(30)
     await ensure_topics(settings, *settings.topics)
     first = int(time.time() * 1000) - 10_000
     records = [{"value": b"x", "partition": n % 3, "timestamp": first + n} for n in range(6000)]
@@ -142,3 +156,55 @@ async def test_a_backlog_is_taken_in_order_of_time_across_partitions(stage):
             batches.append([each.timestamp - first for chunk in chunks.values() for each in chunk])
     assert sorted(number for batch in batches for number in batch) == list(range(6000))
     assert max(next(filter(None, batches))) < 2500
+
+
+async def read_five_and_anchor(stage):
+    async with join_group(stage.settings) as group:
+        ledger = await claim(stage, group)
+        while not (chunks := await group.poll(0.2)):
+            pass
+        ledger.tracker.note_applied(chunks)
+        await ledger.tracker.observe()
+        await ledger.settle(interrupted=False)
+    (key,) = command(stage.server, "KEYS", "*:checkpoints:*")
+    return key, command(stage.server, "HGET", key, partition_name(stage.events)).split()
+
+
+@pytest.mark.parametrize(
+    ("altered", "first_offset", "changes"),
+    [
+        ([], 5, 0),
+        (["epoch"], 5, 0),
+        (["topic"], 5, 0),
+        (["epoch", "digest"], 0, 1),
+        (["topic", "digest"], 0, 1),
+    ],
+)
+async def test_a_mark_from_another_log_counts_only_up_to_a_record_in_both(
+    stage, altered, first_offset, changes
+):
+    key, mark = await read_five_and_anchor(stage)
+    for name in altered:
+        mark[["topic", "epoch", "anchor", "digest"].index(name) + 3] = "12345"
+    command(stage.server, "HSET", key, partition_name(stage.events), " ".join(mark))
+    produce(stage.settings, stage.events.topic, [{"value": b"x"}])
+    async with open_lag_reader(stage.settings) as reader:
+        assert await reader.total(stage.checkpoints) == 6 - first_offset
+    async with join_group(stage.settings) as group:
+        await claim(stage, group)
+        assert await polled_offsets(group) == list(range(first_offset, 6))
+    assert stage.metrics.registry.get_sample_value("recallq_log_changes_total") == changes
+    assert not stage.resets
+
+
+@pytest.mark.parametrize(("beats_behind", "first_offset"), [(0, 5), (1, 0)])
+async def test_a_mark_that_names_no_log_is_trusted_only_if_it_is_the_last(
+    stage, beats_behind, first_offset
+):
+    key, (beat, offset, layout, *_) = await read_five_and_anchor(stage)
+    mark = f"{int(beat) - beats_behind} {offset} {layout}"
+    command(stage.server, "HSET", key, partition_name(stage.events), mark)
+    produce(stage.settings, stage.events.topic, [{"value": b"x"}])
+    async with join_group(stage.settings) as group:
+        await claim(stage, group)
+        assert await polled_offsets(group) == list(range(first_offset, 6))

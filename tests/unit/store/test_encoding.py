@@ -3,11 +3,11 @@ from contextlib import suppress
 
 import pytest
 
+from recallq.errors import DamagedStateError
 from recallq.models.registry import load_model
 from recallq.store.encoding import (
     StoredDeck,
     StoredLearner,
-    UnreadableError,
     decode_deck,
     decode_learner,
     encode_learners,
@@ -80,7 +80,7 @@ def test_any_string_is_read_or_refused_as_damaged():
         data = bytearray(rng.choice([whole, whole[: rng.randrange(len(whole))], rng.randbytes(40)]))
         for _ in range(rng.randrange(3) if data else 0):
             data[rng.randrange(len(data))] = rng.randrange(256)
-        with suppress(UnreadableError):
+        with suppress(DamagedStateError):
             deck = decode(data)
             merge_each([(deck, [answer("t1", 0), answer("new", 9000)])], ROWS)
             deck.events()

@@ -1,13 +1,18 @@
 """Erasing a learner."""
 
+import asyncio
 import time
 
+import msgspec
+
 from recallq.client.inspection import inspect
-from recallq.events.native import event_from_fields
-from recallq.events.writing import encode
+from recallq.errors import RecallqError
+from recallq.events.native import event_from_json
 from recallq.settings import Settings
+from recallq.stream.batches import STAMPED_BY_BROKER
 from recallq.stream.engine import Engine
 from recallq.stream.producer import Producer
+from recallq.study.erasure import EVERY_PARTITION, Place
 
 
 async def erase(settings: Settings, user_id: str) -> None:
@@ -16,14 +21,29 @@ async def erase(settings: Settings, user_id: str) -> None:
     The erasure goes to Kafka first, so that a rebuild from the log repeats it. It is then applied
     here as a worker would apply it, so that it waits neither for a worker nor behind a backlog.
     """
+    message = msgspec.json.encode({"type": "erase", "user_id": user_id})
+    event = event_from_json(message, received=time.time_ns() // 1000)  # refuses a wrong id
     async with inspect(settings) as inspector:
-        # Another machine's clock may be ahead. The record's timestamp must not be the earlier,
-        # or a replay would cap the erasure's time at it.
-        latest = await inspector.latest_event_time(user_id)
-        until_ms = max(time.time_ns() // 1_000_000, -(-latest // 1000))
-        event = event_from_fields({"type": "erase", "user_id": user_id, "at": until_ms})
-        async with Producer(settings) as producer:
-            await producer.send_event(user_id, encode(event), until_ms)
+        stamp = await _publish(settings, user_id, message)
         model, learn = inspector.served
         engine = Engine(inspector.connection, settings.model_copy(update={"learn": learn}), model)
-        await engine.apply([event], [0])
+        place = Place(EVERY_PARTITION, stamp=stamp)
+        outcome = await engine.apply([event._replace(at=stamp)], [place])
+    for _, error in outcome.refused:
+        raise RecallqError(f"The erasure is in Kafka, but could not be applied: {error}")
+
+
+async def _publish(settings: Settings, user_id: str, message: bytes) -> int:
+    """Returns the record's time, in epoch microseconds."""
+    now_ms = time.time_ns() // 1_000_000
+    async with Producer(settings) as producer:
+        sent = await producer.send_event(user_id, message, now_ms)
+        if sent.timestamp_type == STAMPED_BY_BROKER:
+            return int(sent.timestamp) * 1000
+        # Here only its place in a partition tells what came before the erasure, and the platform's
+        # producers may put this learner in any.
+        others = set(await producer.event_partitions()) - {sent.partition}
+        await asyncio.gather(
+            *(producer.send_event(user_id, message, now_ms, partition=each) for each in others)
+        )
+    return now_ms * 1000

@@ -69,19 +69,12 @@ class Inspector:
         return {
             "user_id": user_id,
             "exported_at": _iso(now * MICROSECONDS),
-            "erased_until": _iso(learner.erased_until),
+            "erased_until": _iso(learner.erasures.until if learner.erasures else 0),
             "model": self.model.model,
             "learning": self._learn and self._learning is not None,
             "profile": profile,
             "decks": [self._export_deck(deck, now) for deck in learner.decks.values()],
         }
-
-    async def latest_event_time(self, user_id: str) -> int:
-        """In epoch microseconds; 0 if Redis holds no event of the learner."""
-        learners: Learners = {}
-        await self._decks.load(await self._decks.list_decks([user_id], learners), learners)
-        decks = learners[user_id].decks.values()
-        return max((event.at for deck in decks for event in deck.events()), default=0)
 
     def _export_deck(self, deck: StoredDeck, now: float) -> dict[str, Any]:
         events = sorted(deck.events(), key=fold_order)

@@ -13,7 +13,7 @@ from redis.asyncio import Redis, RedisCluster
 from redis.crc import key_slot
 from redis.exceptions import NoScriptError, RedisClusterException, RedisError, TryAgainError
 
-from recallq.errors import OutageError, RecallqError
+from recallq.errors import DamagedStateError, RecallqError, RedisOutageError
 from recallq.store.addresses import cluster_options, open_client
 from recallq.store.routing import Call, Cluster, OnePrimary, ask
 
@@ -148,7 +148,7 @@ class Connection:
             again = await self.nodes.send([slots[i] for i in failed], repeats)
             for position, result in zip(failed, again, strict=True):
                 results[position] = result
-        raise OutageError("Redis: a slot is still migrating")
+        raise RedisOutageError("Redis: a slot is still migrating")
 
 
 def _call(script: Script, jobs: Sequence[Job], *flags: str) -> Call:
@@ -162,11 +162,13 @@ def _evalsha(script: Script, keys: list[str], *arguments: Any) -> Call:
 
 @contextmanager
 def outage() -> Iterator[None]:
-    """Turn whatever Redis or the network raises into an OutageError."""
+    """Turn what Redis or the network raises into an OutageError, or a DamagedStateError."""
     try:
         yield
     except (RedisError, RedisClusterException, OSError) as error:
-        raise OutageError(f"Redis: {str(error) or 'no answer in time'}") from error
+        if "WRONGTYPE" in str(error):
+            raise DamagedStateError("Redis: a key of recallq's holds the wrong type") from error
+        raise RedisOutageError(f"Redis: {str(error) or 'no answer in time'}") from error
 
 
 @asynccontextmanager

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from recallq.store.commands import READ, reading
+from recallq.errors import DamagedStateError
+from recallq.store.commands import read
 from recallq.store.connection import Connection
 from recallq.store.encoding import (
     StoredDeck,
     StoredLearner,
-    UnreadableError,
     decode_deck,
     decode_learner,
 )
@@ -29,13 +29,15 @@ class DeckStore:
 
     async def list_decks(self, user_ids: Sequence[str], learners: Learners) -> list[DeckId]:
         """All of these learners' decks. Adds the learners that `learners` lacks to it."""
-        jobs = [
-            reading(("GET", self._keys.learner(user)), ("SMEMBERS", self._keys.sets_of(user)))
-            for user in user_ids
-        ]
-        replies = await self._connection.run(READ, jobs)
+        if not user_ids:
+            return []
+        # The records come first, so a deck that is added in between makes the next write fail.
+        record_keys = [[self._keys.learner(user_id)] for user_id in user_ids]
+        records = await self._connection.read_strings(record_keys)
+        listings = [("SMEMBERS", self._keys.sets_of(user_id)) for user_id in user_ids]
+        listed = await read(self._connection, listings)
         deck_ids = []
-        for user_id, (record, set_ids) in zip(user_ids, replies, strict=True):
+        for user_id, record, set_ids in zip(user_ids, records, listed, strict=True):
             if user_id not in learners:
                 learners[user_id] = self._learner(user_id, self._keys.learner(user_id), record)
             deck_ids += [(user_id, set_id.decode()) for set_id in sorted(set_ids)]
@@ -43,20 +45,20 @@ class DeckStore:
 
     async def load(
         self, deck_ids: Sequence[DeckId], learners: Learners
-    ) -> dict[DeckId, UnreadableError]:
+    ) -> dict[DeckId, DamagedStateError]:
         """Put each deck into its learner in `learners`. Returns why any had to be left empty.
 
         A learner who is there already keeps the record that they were read with. If that is out
         of date, or a deck comes with another, their next write fails.
         """
-        damaged: dict[DeckId, UnreadableError] = {}
+        damaged: dict[DeckId, DamagedStateError] = {}
         for start in range(0, len(deck_ids), _DECKS_AT_ONCE):
             damaged |= await self._load_some(deck_ids[start : start + _DECKS_AT_ONCE], learners)
         return damaged
 
     async def _load_some(
         self, deck_ids: Sequence[DeckId], learners: Learners
-    ) -> dict[DeckId, UnreadableError]:
+    ) -> dict[DeckId, DamagedStateError]:
         user_ids, set_ids = zip(*deck_ids, strict=True)
         catalogs = await self._sets.load(set_ids)
         records, states, _, statuses = self._keys.of_decks(user_ids, range(len(user_ids)), set_ids)
@@ -72,7 +74,7 @@ class DeckStore:
                 learner.record = _NO_MATCH  # either may be the older: a cluster can delay a read
             try:
                 deck = decode_deck(learner, catalogs[set_id], state, status)
-            except UnreadableError as error:
+            except DamagedStateError as error:
                 deck, damaged[user_id, set_id] = StoredDeck(learner, catalogs[set_id]), error
             learner.decks[set_id] = deck
         return damaged

@@ -13,11 +13,12 @@ from zlib import crc32
 
 import msgspec
 
-from recallq.errors import RecallqError
+from recallq.errors import DamagedStateError
 from recallq.store.status import decode_status
 from recallq.study.answer_log import AnswerLog
 from recallq.study.catalog import Catalog
 from recallq.study.deck import NO_EXAM, Deck, Learner
+from recallq.study.erasure import Erasures
 
 pack = msgspec.msgpack.Encoder().encode
 
@@ -30,12 +31,9 @@ _OUTLINE_ROOM = 24  # bytes: enough for a first open and its exam
 _STRING_OVERHEAD = 10  # bytes that Redis adds to a string, at most
 
 ROWS_START = _HEADER.size
+VERSION_BYTES = 8
 
 Patch = tuple[int, bytes | bytearray]  # an offset, and the bytes to put there
-
-
-class UnreadableError(RecallqError):
-    """Something other than recallq has changed what it stored."""
 
 
 @dataclass(slots=True, eq=False)
@@ -79,6 +77,7 @@ class StoredDeck(Deck):
 
 
 _decode_learner = msgspec.msgpack.Decoder(tuple[bytes, int, bytes]).decode
+_decode_erasures = msgspec.msgpack.Decoder(Erasures).decode
 _decode_names = msgspec.msgpack.Decoder(list[str]).decode
 _decode_outline = msgspec.msgpack.Decoder(
     tuple[Layout, int, tuple[int, int], list[int], bytes]
@@ -86,17 +85,24 @@ _decode_outline = msgspec.msgpack.Decoder(
 
 
 def encode_learners(learners: Sequence[Learner], version: bytes) -> list[bytes]:
-    return [pack((version, learner.erased_until, learner.profile)) for learner in learners]
+    records = []
+    for learner in learners:
+        head = version + pack(learner.erasures) if learner.erasures else version
+        records.append(pack((head, learner.erased_until, learner.profile)))
+    return records
 
 
 def decode_learner(user_id: str, record: bytes | None) -> StoredLearner:
     if record is None:
         return StoredLearner(user_id)
     try:
-        _, erased_until, profile = _decode_learner(record)
+        head, erased_until, profile = _decode_learner(record)
+        erasures = Erasures(dated_until=erased_until) if erased_until else None
+        if len(head) > VERSION_BYTES:
+            erasures = _decode_erasures(head[VERSION_BYTES:])
     except ValueError:  # something else wrote it; the decks are whole without it
         return StoredLearner(user_id, record=record)
-    return StoredLearner(user_id, erased_until, profile, record)
+    return StoredLearner(user_id, erased_until, profile, erasures, record)
 
 
 def encode_tail(deck: StoredDeck) -> bytearray:
@@ -157,7 +163,7 @@ def decode_deck(
     try:
         return _decode_deck(learner, catalog, data, status)
     except (ValueError, struct.error) as error:
-        raise UnreadableError(f"the stored deck is damaged: {error}") from None
+        raise DamagedStateError(f"the stored deck is damaged: {error}") from None
 
 
 def _decode_deck(
@@ -186,7 +192,7 @@ def _decode_deck(
         latest_at=latest_at,
         opened_at=opened_at,
         exam=exam if any(exam) else NO_EXAM,
-        recent=decode_status(status).event_ids if status else [],
+        recent=_recent_events(status),
         outline_changed=False,
         layout=layout,
         log_start=log_start,
@@ -196,6 +202,14 @@ def _decode_deck(
         shards=shards,
         ticket=ticket,
     )
+
+
+def _recent_events(status: bytes | None) -> list[str]:
+    """The rest of a status follows from the deck, so a damaged one is simply written again."""
+    try:
+        return decode_status(status).event_ids if status else []
+    except DamagedStateError:
+        return []
 
 
 def _names(deck: Deck, first_row: int) -> bytes:

@@ -19,6 +19,7 @@ class Keys:
         self.format = f"{namespace}:format"
         self.model = f"{namespace}:model"
         self.shards = f"{namespace}:shards"
+        self.losses = f"{namespace}:losses"
         self.set_changes = f"{namespace}:set-changes"
 
     def learner(self, user_id: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from recallq.models.protocol import Ints
 from recallq.store.connection import Column, Connection, Script, pack_binary
-from recallq.store.encoding import StoredDeck, StoredLearner, encode_learners, pack
+from recallq.store.encoding import VERSION_BYTES, StoredDeck, StoredLearner, encode_learners, pack
 from recallq.store.keys import Keys
 from recallq.store.patches import Patches, patches_for
 from recallq.store.status import Status, encode_status
@@ -83,7 +83,7 @@ def _values(
     learners, decks, owners = batch
     expected = [learner.record for learner in learners]
     # The version is random, so that it cannot come round again after a failover.
-    records = encode_learners(learners, os.urandom(8))
+    records = encode_learners(learners, os.urandom(VERSION_BYTES))
     for learner, record in zip(learners, records, strict=True):
         learner.record = record
     entries: list[Any] = [None] * (2 * len(rankings.scores))

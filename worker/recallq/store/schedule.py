@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from recallq.errors import DamagedStateError
 from recallq.store.commands import Command, read, split, write
 from recallq.store.connection import Connection
 from recallq.store.decks import DeckId, Learners
@@ -132,6 +133,13 @@ class Schedule:
             for reply in await read(self._connection, commands)
         ]
 
+    async def postpone(self, entries: Iterable[Entry], until: float) -> None:
+        commands = [
+            ("ZADD", self._keys.schedule(entry.shard), "XX", _ms(until), pack(entry))
+            for entry in entries
+        ]
+        await write(self._connection, commands)
+
     async def scan_shard(self, shard: int, cursor: int, count: int) -> tuple[int, list[DeckId]]:
         command = "ZSCAN", self._keys.schedule(shard), str(cursor), "COUNT", count
         ((cursor, found),) = await read(self._connection, [command])
@@ -145,7 +153,7 @@ class Schedule:
             ("SSCAN", self._keys.learners_of(*index), str(cursor), "COUNT", count)
             for index, cursor in cursors.items()
         ]
-        replies = list(zip(cursors, await read(self._connection, commands), strict=True))
+        replies = list(zip(cursors, await self._scan(commands), strict=True))
         left = {index: int(cursor) for index, (cursor, _) in replies if int(cursor)}
         decks = [
             (_decode_listing(listing)[1], set_id)
@@ -153,6 +161,15 @@ class Schedule:
             for listing in listings
         ]
         return left, decks
+
+    async def _scan(self, commands: Sequence[Command]) -> list[Any]:
+        """An index of the wrong type counts as empty, so that other sets' edits go through."""
+        try:
+            return await read(self._connection, commands)
+        except DamagedStateError:
+            if len(commands) == 1:
+                return [(0, [])]
+            return [reply for command in commands for reply in await self._scan([command])]
 
 
 def _entry(deck: StoredDeck, shard: int, ticket: bytes) -> Entry:

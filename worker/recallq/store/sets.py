@@ -1,12 +1,16 @@
 """Set definitions, and the list of changes from which every replica learns of an edit."""
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import msgspec
 
+from recallq.errors import DamagedStateError
 from recallq.events.event import TermSet
+from recallq.store.backoff import back_off
+from recallq.store.checkpoints import UNKNOWN_LOG, Lineage
 from recallq.store.commands import WRITE, read, writing
 from recallq.store.connection import Connection, Script
 from recallq.store.encoding import pack
@@ -25,11 +29,16 @@ class SetUpdate(NamedTuple):
     partition: int
     offset: int
     timestamp: int
+    lineage: Lineage = UNKNOWN_LOG.lineage  # of the log in which the offset counts
+    beat: int = 0  # the partition's when the record was read; a later owner's is higher
 
     def replaces(self, stored: "SetUpdate") -> bool:
         """False for an older record, such as one that a woken zombie replica still holds."""
-        later_in_log = self.partition == stored.partition and self.offset >= stored.offset
-        return later_in_log or self.timestamp > stored.timestamp
+        if self.partition != stored.partition:
+            return (self.timestamp, self.partition) > (stored.timestamp, stored.partition)
+        if self.lineage != stored.lineage:  # whoever reads later goes on to the log's last record
+            return self.beat >= stored.beat
+        return self.offset >= stored.offset
 
 
 _decode = msgspec.msgpack.Decoder(SetUpdate).decode
@@ -68,11 +77,14 @@ class SetStore:
             if update.set_id not in latest or update.replaces(latest[update.set_id]):
                 latest[update.set_id] = update
         pending = list(latest.values())
-        while pending:
-            pending = await self._try_to_save(pending)
+        losses = 0
+        while pending := await self._try_to_save(pending):
+            losses += 1
+            await back_off(losses)
         # Also for a repeat: the replica that saved it may have died just here.
         changes = [self._keys.set_changes]
-        await self._connection.run(_NOTE_CHANGE, [(changes, list(latest))])
+        now = time.time_ns() // 1000
+        await self._connection.run(_NOTE_CHANGE, [(changes, (now, list(latest)))])
         await self.reload(latest)
 
     async def changes_after(self, revision: int, limit: int) -> list[tuple[str, int]]:
@@ -90,7 +102,7 @@ class SetStore:
                 [self._keys.definition(update.set_id)], record or b"", [("SET", 1, pack(update))]
             )
             for update, record in zip(updates, records, strict=True)
-            if record is None or update.replaces(_decode(record))
+            if _should_replace(record, update)
         }
         results = await self._connection.run(WRITE, list(jobs.values()))
         return [update for update, saved in zip(jobs, results, strict=True) if not saved]
@@ -100,5 +112,15 @@ class SetStore:
         return await read(self._connection, [("GET", key) for key in keys])
 
 
+def _should_replace(record: bytes | None, update: SetUpdate) -> bool:
+    try:
+        return record is None or update.replaces(_decode(record))
+    except ValueError:  # so sending a set again mends a damaged definition
+        return True
+
+
 def _definition(record: bytes | None) -> TermSet | None:
-    return None if record is None else _decode(record).definition
+    try:
+        return None if record is None else _decode(record).definition
+    except ValueError:
+        raise DamagedStateError("the stored set is damaged: send its definition again") from None

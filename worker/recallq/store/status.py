@@ -2,6 +2,8 @@
 
 import msgspec
 
+from recallq.errors import DamagedStateError
+
 
 class Status(msgspec.Struct, gc=False):
     """What clients read beside the queue. Times are epoch milliseconds."""
@@ -18,4 +20,12 @@ class Status(msgspec.Struct, gc=False):
 
 
 encode_status = msgspec.json.Encoder().encode
-decode_status = msgspec.json.Decoder(Status).decode
+_decode = msgspec.json.Decoder(Status).decode
+
+
+def decode_status(data: bytes) -> Status:
+    """Raises DamagedStateError."""
+    try:
+        return _decode(data)
+    except ValueError:
+        raise DamagedStateError("the stored status is damaged: the next event mends it") from None

@@ -31,7 +31,7 @@ from recallq.stream.loop import Loop
 from recallq.stream.metrics import Metrics
 from recallq.stream.patience import Patience
 from recallq.stream.topics import ensure_topics
-from recallq.stream.watch import watch
+from recallq.stream.watch import watch, watch_topics
 
 log = structlog.get_logger()
 
@@ -81,6 +81,7 @@ class Replica(Service):
         _tune_garbage_collector()
         self._working = self.add_future(loop.run())
         self.add_future(watch(settings, group, loop, metrics, health))
+        self.add_future(watch_topics(settings, group, metrics))
 
     async def on_stop(self) -> None:
         self._health.stopping = True

@@ -19,8 +19,8 @@ def partition_name(partition: TopicPartition) -> str:
 
 
 def to_commit(promise: Promise) -> OffsetAndMetadata:
-    (beat, offset), tags = promise
-    return OffsetAndMetadata(offset, " ".join((_PREFIX, str(beat), *tags)))
+    mark, tags = promise
+    return OffsetAndMetadata(mark.offset, " ".join((_PREFIX, str(mark.beat), *tags)))
 
 
 def from_commit(commit: OffsetAndMetadata) -> Promise:

@@ -16,6 +16,7 @@ from recallq.stream.commits import read_commits, to_commit
 from recallq.stream.fetching import Chunks, Fetcher
 from recallq.stream.header_names import tolerate_bad_header_names
 from recallq.stream.kafka import kafka_errors, open_admin, open_reader
+from recallq.stream.metadata import Metadata
 
 log = structlog.get_logger()
 
@@ -58,9 +59,10 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self, settings: Settings, consumer: AIOKafkaConsumer, admin: AIOKafkaAdminClient
     ) -> None:
         self.assignment: Assignment | None = None  # None during a rebalance
-        self._settings = settings
+        self.settings = settings
+        self.metadata = Metadata(admin)
         self._consumer = consumer
-        self._admin = admin
+        self.admin = admin
         self._fetcher = Fetcher(consumer)
         self._uncommitted: tuple[Assignment, Mapping[TopicPartition, Promise]] | None = None
         self._committing: asyncio.Task[None] | None = None
@@ -91,12 +93,12 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def partition_count(self) -> int:
         """Of the events topic. It can trail the broker's by a few seconds."""
-        return len(self._consumer.partitions_for_topic(self._settings.topics.events) or ())
+        return len(self._consumer.partitions_for_topic(self.settings.topics.events) or ())
 
     async def commits(
         self, partitions: Collection[TopicPartition]
     ) -> dict[TopicPartition, Promise]:
-        return await read_commits(self._admin, self._settings.namespace, partitions)
+        return await read_commits(self.admin, self.settings.namespace, partitions)
 
     async def starts(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         async with kafka_errors("read offsets", 5):

@@ -1,16 +1,21 @@
 """How far the workers are behind the log."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
+from recallq.errors import OutageError
 from recallq.settings import Settings
-from recallq.store.checkpoints import Checkpoints
-from recallq.stream.commits import partition_name, read_commits
+from recallq.store.checkpoints import Checkpoints, Promise
+from recallq.store.losses import Loss
+from recallq.stream.anchors import rebase
+from recallq.stream.bookmarks import find_bookmarks
+from recallq.stream.commits import read_commits
 from recallq.stream.kafka import kafka_errors, open_admin, open_reader
+from recallq.stream.metadata import Metadata
 from recallq.stream.topics import list_partitions
 
 
@@ -26,6 +31,13 @@ class PartitionLag(NamedTuple):
         """Offsets not yet applied. Transaction markers and aborted records count until passed."""
         return max(0, self.end - max(self.start, self.applied or 0))
 
+    @property
+    def loss(self) -> Loss | None:
+        """The records that are still needed and that the log no longer holds."""
+        if self.applied is None or self.applied >= self.start:
+            return None
+        return Loss(self.topic, self.partition, self.applied, self.start)
+
 
 class LagReader:
     """Its methods raise OutageError."""
@@ -33,24 +45,28 @@ class LagReader:
     def __init__(
         self, settings: Settings, admin: AIOKafkaAdminClient, reader: AIOKafkaConsumer
     ) -> None:
+        self.admin = admin
         self._settings = settings
-        self._admin = admin
         self._reader = reader
+        self._metadata = Metadata(admin)
 
     async def read(self, checkpoints: Checkpoints | None = None) -> list[PartitionLag]:
         """Every partition of the events and sets topics.
 
-        With `checkpoints`, what Redis has forgotten counts as lag before any worker has noticed.
+        With `checkpoints`, what Redis has forgotten, or was given from another log, counts as lag
+        before any worker has noticed.
         """
         topics = self._settings.topics
-        partitions = await list_partitions(self._admin, topics.events, topics.sets)
-        commits = await read_commits(self._admin, self._settings.namespace, partitions)
-        applied = {tp: promise.mark.offset for tp, promise in commits.items()}
-        if checkpoints:
-            surveys = await checkpoints.survey({partition_name(tp): commits[tp] for tp in commits})
-            applied = {tp: surveys[partition_name(tp)].kept.offset for tp in commits}
-        async with kafka_errors("read offsets"):
+        partitions = await list_partitions(self.admin, topics.events, topics.sets)
+        # The starts come first, so that retention cannot seem to overtake a worker that keeps up.
+        async with kafka_errors("read offsets", right="Describe"):
             starts = await self._reader.beginning_offsets(partitions)
+        commits = await read_commits(self.admin, self._settings.namespace, partitions)
+        if checkpoints and partitions:
+            applied = await self._in_redis(checkpoints, commits, starts)
+        else:
+            applied = {tp: promise.mark.offset for tp, promise in commits.items()}
+        async with kafka_errors("read offsets", right="Describe"):
             ends = await self._reader.end_offsets(partitions)
         return [
             PartitionLag(tp.topic, tp.partition, starts[tp], applied.get(tp), ends[tp])
@@ -59,6 +75,28 @@ class LagReader:
 
     async def total(self, checkpoints: Checkpoints | None = None) -> int:
         return sum(partition.lag for partition in await self.read(checkpoints))
+
+    async def _in_redis(
+        self,
+        checkpoints: Checkpoints,
+        commits: Mapping[TopicPartition, Promise],
+        starts: Mapping[TopicPartition, int],
+    ) -> dict[TopicPartition, int]:
+        """The offsets from which a worker would go on, for partitions that one has begun."""
+        described = await self._metadata.describe({tp.topic for tp in starts})
+        if not described.keys() >= starts.keys():
+            raise OutageError("Kafka: a topic is being deleted or created")
+        lineages = {tp: described[tp].lineage for tp in starts}
+        findings = await find_bookmarks(checkpoints, commits, starts, lineages)
+        bookmarks = {tp: found.bookmark for tp, found in findings.items()}
+        stale = {tp: each for tp, each in bookmarks.items() if each.log.lineage != lineages[tp]}
+        for partition, rebased in (await rebase(self._settings, stale, lineages)).items():
+            bookmarks[partition] = rebased.bookmark
+        return {
+            tp: bookmark.offset
+            for tp, bookmark in bookmarks.items()
+            if tp in commits or bookmark.offset < starts[tp]
+        }
 
 
 @asynccontextmanager

@@ -6,9 +6,13 @@ from collections.abc import Awaitable, Callable, Mapping
 import structlog
 from aiokafka import TopicPartition
 
-from recallq.store.checkpoints import NO_MARK, Checkpoints, Mark, Promise, Survey
+from recallq.store.checkpoints import Checkpoints, Log, Mark, Promise
+from recallq.store.losses import Loss, Losses
+from recallq.stream.anchors import Bookmark
+from recallq.stream.bookmarks import Findings, find_bookmarks
 from recallq.stream.commits import partition_name
 from recallq.stream.group import Assignment, Group
+from recallq.stream.log_tracker import LogTracker
 from recallq.stream.metrics import Metrics
 
 log = structlog.get_logger()
@@ -29,36 +33,43 @@ class Ledger:
         assignment: Assignment,
         group: Group,
         checkpoints: Checkpoints,
+        losses: Losses,
         metrics: Metrics,
         on_loss: Callable[[], Awaitable[None]],
     ) -> None:
         self.assignment = assignment
+        self.tracker = LogTracker(group.settings, assignment, group.metadata, metrics)
         self.promises: dict[TopicPartition, Promise] = {}
+        self.beat = 0
         self.unsettled = False  # whether anything was written since the last checkpoint
         self._group = group
         self._checkpoints = checkpoints
+        self._losses = losses
         self._metrics = metrics
         self._on_loss = on_loss
         self._starts: dict[TopicPartition, int] = {}  # of partitions that have no commit
         self._servers: dict[str, str] = {}
         self._tags: tuple[str, ...] = ()
         self._located_at = -_LOCATE_SECONDS
-        self._beat = 0
         self._restoring = self._loss_reported = False
 
     async def load(self) -> None:
         """Read from Kafka where the group left off. Call `claim` next."""
+        if not self.assignment.active:  # its partitions may be gone for good
+            return
         partitions = self.assignment.partitions
+        await self.tracker.observe()
         self.promises = await self._group.commits(partitions)
-        # Without a commit, read all that the log holds: a mark may be from a deleted topic.
         self._starts = await self._group.starts(set(partitions) - set(self.promises))
-        self.promises |= {tp: Promise(Mark(0, start), ()) for tp, start in self._starts.items()}
 
     async def claim(self) -> None:
         """Check that against Redis, and start consuming."""
-        await self._report_expired(self._starts)
-        self._starts = {}
         await self._restore(in_doubt=False)
+
+    async def follow_logs(self) -> None:
+        """Go back in any partition whose log may have changed. All that was polled is written."""
+        if self.assignment.active and self.tracker.needs_following:
+            await self.tracker.follow(await self.assignment.positions())
 
     async def settle(self, interrupted: bool) -> None:
         """Checkpoint and commit all that was polled, which must be written by now; or rewind.
@@ -78,10 +89,25 @@ class Ledger:
 
     async def skip_missing(self, offsets: Mapping[TopicPartition, int]) -> None:
         """Go on from the start of partitions whose log does not hold `offsets`, and say so."""
-        starts = await self._group.starts(list(offsets))
-        for partition, offset in offsets.items():
-            self._report_gap(partition, offset, starts[partition])
-        self.assignment.seek(starts)
+        if not self.assignment.active:
+            return
+        await self.tracker.observe()
+        # An offset in another log says nothing of what this one lacks: `follow_logs` sees to those.
+        missing = {tp: offset for tp, offset in offsets.items() if self.tracker.is_current(tp)}
+        starts = await self._group.starts(list(missing))
+        gaps = [
+            Loss(tp.topic, tp.partition, offset, starts[tp])
+            for tp, offset in missing.items()
+            if offset < starts[tp]
+        ]
+        await self._losses.record(gaps)  # before any mark can pass them
+        for gap in gaps:
+            self._report_gap(gap)
+        for partition, start in starts.items():
+            if missing[partition] > start:
+                self.tracker.report_change(partition, start)
+            lineage = self.tracker.logs[partition].lineage
+            self.tracker.restart(partition, Bookmark(start, Log(lineage)))
 
     async def _restore(self, in_doubt: bool) -> None:
         """Seek to the first record that Redis may lack, and claim the marks from there.
@@ -91,33 +117,42 @@ class Ledger:
         self._restoring = True  # until it is done, the consumer's positions prove nothing
         while self._restoring and self.assignment.active:
             await self._locate(at_once=True)
-            surveys = await self._survey(self.promises)
-            offsets = {tp: kept.offset for tp, (kept, _) in surveys.items()}
-            lost = any(kept.beat < self.promises[tp].mark.beat for tp, (kept, _) in surveys.items())
+            findings = await find_bookmarks(
+                self._checkpoints, self.promises, self._starts, self.tracker.lineages
+            )
+            offsets = {tp: found.bookmark.offset for tp, found in findings.items()}
+            lost = any(found.writes_lost for found in findings.values())
             if lost:
-                self._report_loss(offsets)
+                self._report_lost_writes(offsets)
             if lost or in_doubt:
                 await self._on_loss()
+            for partition, found in findings.items():
+                self.tracker.adopt(partition, found.bookmark.log)
             self.assignment.seek(offsets)
-            self._restoring = not await self._overwrite(surveys)
+            self._restoring = not await self._overwrite(findings)
         self._loss_reported = False
         self._group.commit(self.assignment, self.promises)
 
-    async def _overwrite(self, surveys: Mapping[TopicPartition, Survey]) -> bool:
+    async def _overwrite(self, findings: Mapping[TopicPartition, Findings]) -> bool:
         """Set every mark to what was kept. False if Redis has lost yet more since the survey."""
-        # Tags that no promise names may still hold an earlier owner's marks.
-        here = await self._survey(dict.fromkeys(surveys, Promise(NO_MARK, self._tags)))
-        beats = [survey.highest_beat for survey in (*surveys.values(), *here.values())]
-        self._beat, self._servers = max(beats, default=0) + _CLAIM_BEATS, {}
-        kept = {tp: Promise(surveys[tp].kept, self.promises[tp].tags) for tp in surveys}
-        return await self._advance(kept, {tp: kept[tp].mark.offset for tp in kept})
+        promised_tags = {tp: promise.tags for tp, promise in self.promises.items()}
+        stored_beat = await self._checkpoints.highest_beat(
+            set(self._tags).union(*promised_tags.values())
+        )
+        promised_beat = max((promise.mark.beat for promise in self.promises.values()), default=0)
+        # Beats follow the clock, so a backup's marks are the older even if the group's commits and
+        # Redis have both started afresh since it was taken.
+        self.beat = max(max(stored_beat, promised_beat) + _CLAIM_BEATS, time.time_ns() // 1_000_000)
+        self._servers = {}
+        kept = {tp: Promise(findings[tp].kept, promised_tags.get(tp, ())) for tp in findings}
+        return await self._advance(kept, {tp: findings[tp].bookmark.offset for tp in findings})
 
     async def _advance(
         self, promises: Mapping[TopicPartition, Promise], offsets: Mapping[TopicPartition, int]
     ) -> bool:
         """Write the marks. False if Redis may lack something before them."""
-        self._beat += 1
-        marks = {tp: Mark(self._beat, offset) for tp, offset in offsets.items()}
+        self.beat += 1
+        marks = {tp: Mark(self.beat, offsets[tp], self.tracker.logs[tp]) for tp in offsets}
         intact, servers = await self._checkpoints.advance(
             {partition_name(tp): promise for tp, promise in promises.items()},
             {partition_name(tp): mark for tp, mark in marks.items()},
@@ -139,23 +174,7 @@ class Ledger:
             self._tags = await self._checkpoints.locate()
             self._located_at = time.monotonic()
 
-    async def _survey(
-        self, promises: Mapping[TopicPartition, Promise]
-    ) -> dict[TopicPartition, Survey]:
-        named = await self._checkpoints.survey(
-            {partition_name(tp): promises[tp] for tp in promises}
-        )
-        return {tp: named[partition_name(tp)] for tp in promises}
-
-    async def _report_expired(self, starts: Mapping[TopicPartition, int]) -> None:
-        """Kafka drops an idle group's commits, but Redis's marks still show a gap."""
-        await self._locate(at_once=True)
-        asked = {tp: Promise(Mark(1, start), self._tags) for tp, start in starts.items()}
-        for partition, (kept, _) in (await self._survey(asked)).items():
-            if kept.beat and kept.offset < starts[partition]:
-                self._report_gap(partition, kept.offset, starts[partition])
-
-    def _report_loss(self, offsets: Mapping[TopicPartition, int]) -> None:
+    def _report_lost_writes(self, offsets: Mapping[TopicPartition, int]) -> None:
         if not self._loss_reported:
             self._loss_reported = True
             self._metrics.lost_writes.inc()
@@ -164,15 +183,15 @@ class Ledger:
                 offsets={partition_name(tp): offset for tp, offset in offsets.items()},
             )
 
-    def _report_gap(self, partition: TopicPartition, needed: int, start: int) -> None:
+    def _report_gap(self, gap: Loss) -> None:
         self._metrics.retention_gaps.inc()
-        self._metrics.missed_records.inc(max(0, start - needed))
-        cause = "retention has deleted" if needed < start else "a truncated or new log lacks"
+        self._metrics.missed_records.inc(gap.end_offset - gap.first_offset)
+        self._metrics.unacknowledged_losses.inc()
         log.error(
-            f"Events are lost: {cause} records that are needed",
-            partition=partition_name(partition),
-            needed_offset=needed,
-            resuming_at=start,
+            "Events are lost: retention has deleted records that are needed",
+            partition=f"{gap.topic}:{gap.partition}",
+            needed_offset=gap.first_offset,
+            resuming_at=gap.end_offset,
         )
 
 

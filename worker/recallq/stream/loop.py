@@ -6,11 +6,13 @@ from contextlib import suppress
 
 import structlog
 
+from recallq.errors import OutageError
 from recallq.settings import Settings
 from recallq.store.checkpoints import Checkpoints
 from recallq.store.connection import Connection
+from recallq.store.losses import Losses
 from recallq.store.preflight import check_eviction, check_format
-from recallq.stream.batches import Batches
+from recallq.stream.batches import Batches, Reading
 from recallq.stream.commits import partition_name
 from recallq.stream.engine import Engine
 from recallq.stream.fetching import MAX_RECORDS
@@ -47,6 +49,7 @@ class Loop:
         self._settings = settings
         self._connection = connection
         self._checkpoints = Checkpoints(connection, settings.namespace)
+        self._losses = Losses(connection, settings.namespace)
         self._group = group
         self._engine = engine
         self._batches = batches
@@ -70,6 +73,7 @@ class Loop:
         if assignment and (self.ledger is None or self.ledger.assignment is not assignment):
             await self._take_over(assignment)
         self._health.has_assignment = bool(self.ledger and self.ledger.assignment.active)
+        await self._follow_logs()
         started, count = await self._consume()
         await self._refresh(seconds=time.monotonic() - started)
         if time.monotonic() >= self._settle_at():
@@ -80,13 +84,23 @@ class Loop:
 
     async def _take_over(self, assignment: Assignment) -> None:
         self._health.has_assignment = False
-        ledger = Ledger(assignment, self._group, self._checkpoints, self._metrics, self._on_loss)
+        ledger = Ledger(
+            assignment, self._group, self._checkpoints, self._losses, self._metrics, self._on_loss
+        )
         self._assign_shards(assignment)
         await self._retry("kafka", ledger.load)
         await self._retry("redis", ledger.claim)
         self.ledger = ledger
         self._metrics.rebalances.inc()
         log.info("assigned", partitions=list(map(partition_name, assignment.partitions)))
+
+    async def _follow_logs(self) -> None:
+        """It is not retried here, so that refreshes go on if Kafka has gone away."""
+        try:
+            if self.ledger:
+                await self.ledger.follow_logs()
+        except OutageError as error:
+            log.warning("cannot check a partition's log yet", cause=str(error))
 
     def _assign_shards(self, assignment: Assignment) -> None:
         """The engine keeps its shards through a rebalance, so refreshes go on without Kafka."""
@@ -112,8 +126,12 @@ class Loop:
             self.idle_polls += 1
             return started, 0
         self._note_write()
-        if await self._batches.process(chunks):
+        assert self.ledger
+        tracker = self.ledger.tracker
+        lineages = {partition: tracker.logs[partition].lineage for partition in chunks}
+        if await self._batches.process(chunks, Reading(lineages, self.ledger.beat)):
             self._settled_at = 0.0  # commit at once, so that a crash repeats few dead letters
+        tracker.note_applied(chunks)
         return started, sum(map(len, chunks.values()))
 
     async def _refresh(self, seconds: float) -> None:
@@ -154,6 +172,7 @@ class Loop:
         """Redis can be reconfigured or replaced under a running worker."""
         await check_eviction(self._connection)
         await check_format(self._connection, self._settings.namespace)
+        self._metrics.unacknowledged_losses.set(len(await self._losses.unacknowledged()))
         self._recheck_at = time.monotonic() + RECHECK_SECONDS
 
     async def _on_loss(self) -> None:

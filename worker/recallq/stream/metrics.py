@@ -77,6 +77,11 @@ class Metrics:
         self.loop_age = self._gauge("loop_age_seconds", "Time since the loop last made progress.")
         self.model = self._gauge("model_info", "The model in use.", "model", "fingerprint")
 
+        self.unacknowledged_losses = self._gauge(
+            "unacknowledged_losses", "Gaps in the log that no operator has acknowledged."
+        )
+        self.unsafe_topics = self._gauge("unsafe_topics", "Topics whose settings lose data.")
+
         self.applied = self._counter("events_applied", "Events that were new.")
         self.duplicates = self._counter("duplicates", "Events that had been applied before.")
         self.late = self._counter("late_answers", "Answers that arrived out of order.")
@@ -88,6 +93,7 @@ class Metrics:
         self.conflicts = self._counter("write_conflicts", "Deck writes that lost a race.")
         self.rebalances = self._counter("rebalances", "Times that partitions were assigned.")
         self.lost_writes = self._counter("lost_writes", "Times that Redis forgot writes.")
+        self.log_changes = self._counter("log_changes", "Times that a partition's log was another.")
         self.retention_gaps = self._counter(
             "retention_gaps", "Times that needed records were gone."
         )

@@ -1,8 +1,9 @@
-"""Watching Kafka from beside the loop: whether it answers, the lag, and a stalled consumer."""
+"""Watching Kafka from beside the loop: its logs, the lag, and a stalled consumer."""
 
 import asyncio
 from collections import Counter
 
+import structlog
 from aiokafka import TopicPartition
 
 from recallq.errors import OutageError, RecallqError
@@ -11,9 +12,13 @@ from recallq.stream.group import Group
 from recallq.stream.health import Health
 from recallq.stream.loop import Loop
 from recallq.stream.metrics import Metrics
+from recallq.stream.topic_checks import TopicProblem, mend_topics
+
+log = structlog.get_logger()
 
 WATCH_SECONDS = 1.0
 STALLED_ROUNDS = 60
+TOPIC_CHECK_SECONDS = 30.0
 
 
 class Stalls:
@@ -33,6 +38,24 @@ class Stalls:
                 )
 
 
+async def watch_topics(settings: Settings, group: Group, metrics: Metrics) -> None:
+    """Runs until cancelled, since a topic can be altered or created again at any time."""
+    reported: list[TopicProblem] = []
+    while True:
+        try:
+            problems = await mend_topics(group.admin, settings)
+        except OutageError:  # `watch` reports it
+            await asyncio.sleep(WATCH_SECONDS)
+            continue
+        for problem in problems:
+            if problem not in reported:
+                report = log.error if problem.loses_data else log.warning
+                report(problem.message, topic=problem.topic)
+        reported = problems
+        metrics.unsafe_topics.set(len({each.topic for each in problems if each.loses_data}))
+        await asyncio.sleep(TOPIC_CHECK_SECONDS)
+
+
 async def watch(
     settings: Settings, group: Group, loop: Loop, metrics: Metrics, health: Health
 ) -> None:
@@ -42,6 +65,8 @@ async def watch(
         await asyncio.sleep(WATCH_SECONDS)
         ledger = loop.ledger
         try:
+            if ledger and ledger.assignment.active:
+                await ledger.tracker.observe()
             owned = ledger.assignment.partitions if ledger else []
             ends = await group.ends(owned or [TopicPartition(settings.topics.events, 0)])
         except OutageError as error:

@@ -8,6 +8,7 @@ from itertools import count
 from recallq.events.event import OPEN, Event
 from recallq.study.answer_log import AnswerLog
 from recallq.study.catalog import Catalog
+from recallq.study.erasure import Erasures
 from recallq.study.records import to_event
 from recallq.study.shortlist import Shortlist
 
@@ -18,8 +19,11 @@ NO_EXAM = 0, 0
 @dataclass(slots=True, eq=False)
 class Learner:
     user_id: str
-    erased_until: int = 0  # epoch microseconds; events up to and at this time are gone for good
+    # Epoch microseconds: the time of the last erasure, or just after it. It rises whenever one
+    # removes events.
+    erased_until: int = 0
     profile: bytes = b""  # what a learning model knows of them: float64s, or nothing yet
+    erasures: Erasures | None = None  # most learners need none
 
 
 @dataclass(slots=True, eq=False)

@@ -8,8 +8,11 @@
 local counts = {}
 for j, terms in ipairs(cmsgpack.unpack(ARGV[1])) do
   for _, term in ipairs(terms) do
-    local stored, first, second = redis.call('HGET', KEYS[j], term[1]), 0, 0
-    if stored then
+    local stored, first, second = redis.pcall('HGET', KEYS[j], term[1]), 0, 0
+    if type(stored) == 'table' then -- The key is of the wrong type, which must not cost other sets.
+      break
+    end
+    if stored and #stored == 16 then
       first, second = struct.unpack('<dd', stored)
     end
     redis.call('HSET', KEYS[j], term[1], struct.pack('<dd', first + term[2], second + term[3]))

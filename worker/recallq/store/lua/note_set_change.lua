@@ -3,13 +3,15 @@
 -- Revisions start from the clock, so they do not repeat after Redis has forgotten writes.
 --
 -- KEYS     the sorted set of changes, once per job
--- ARGV[1]  MessagePack: per job, a list of set ids
+-- ARGV[1]  MessagePack: per job, {the time in microseconds, a list of set ids}. Some services
+--          reject TIME in a script.
 -- Returns  per job, the last revision
 
-local time, revisions = redis.call('TIME'), {}
-for j, set_ids in ipairs(cmsgpack.unpack(ARGV[1])) do
+local revisions = {}
+for j, job in ipairs(cmsgpack.unpack(ARGV[1])) do
+  local now, set_ids = unpack(job)
   local last = redis.call('ZRANGE', KEYS[j], -1, -1, 'WITHSCORES')[2] or 0
-  local revision = math.max(tonumber(last), time[1] * 1000000 + time[2])
+  local revision = math.max(tonumber(last), now)
   for _, set_id in ipairs(set_ids) do
     revision = revision + 1
     redis.call('ZADD', KEYS[j], string.format('%.0f', revision), set_id)

@@ -3,7 +3,8 @@
 -- the one that they were read with; otherwise it writes nothing of theirs.
 --
 -- Lua does not roll back, so nothing may fail after the first write. The line above makes Redis
--- refuse the whole call when it is out of memory, and the caller sends no NaN.
+-- refuse the whole call when it is out of memory, the caller sends no NaN, and a key of the wrong
+-- type fails the call while it is being planned.
 --
 -- KEYS     the learners' records; the decks' states; their queues; their statuses; and for each
 --          deck that is replaced or deleted, its learner's sets
@@ -35,6 +36,23 @@ local function call_with(command, arguments)
   end
 end
 
+-- Whether the next deck can take its patches. It raises WRONGTYPE where a write would.
+local planned_decks, planned_patches, planned_wholes = 0, 0, 0
+local function next_deck_is_there()
+  planned_decks = planned_decks + 1
+  local count, offset = patch_counts[planned_decks], offsets[planned_patches + 1]
+  planned_patches = planned_patches + count
+  if count == 0 then
+    return true
+  end
+  local is_whole = offset == REPLACE or offset == DELETE
+  if is_whole then
+    planned_wholes = planned_wholes + 1
+    call('SCARD', keys[sets + planned_wholes])
+  end
+  return offset == DELETE or call('STRLEN', keys[states + planned_decks]) > 0 or is_whole
+end
+
 -- Plan: nothing is written yet.
 local lost, is_saved, strings, emptied, stored, s, e, d = {}, {}, {}, {}, nil, 0, 0, 0
 for l = 1, #records do
@@ -43,6 +61,9 @@ for l = 1, #records do
     stored = call('MGET', unpack(keys, l, math.min(l + MOST_ARGUMENTS - 1, #records)))
   end
   local saved = (stored[place + 1] or '') == expected[l]
+  for _ = 1, deck_counts[l] do
+    saved = next_deck_is_there() and saved
+  end
   if saved then
     strings[s + 1], strings[s + 2], s = keys[l], records[l], s + 2
   else
@@ -67,7 +88,9 @@ call_with('DEL', emptied)
 local function fill(queue, next_entry, ...)
   if queue then
     if on_cluster then -- leave one of the new members, so that the key is never missing
-      call('ZADD', queue, '2', (select(2, ...)))
+      if type(try('ZADD', queue, '2', (select(2, ...)))) == 'table' then -- of the wrong type
+        call('DEL', queue)
+      end
       call('ZREMRANGEBYRANK', queue, '0', '-2')
     end
     call('ZADD', queue, ...)

@@ -1,12 +1,14 @@
 """What the worker's loop calls: apply events, apply sets, and keep queues true meanwhile."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import structlog
 
+from recallq.errors import DamagedStateError, OutageError
 from recallq.events import reasons
 from recallq.events.event import MAX_TERMS_PER_DECK, BadEventError, Event
 from recallq.models.protocol import Floats, LearningModel, Model
@@ -19,13 +21,22 @@ from recallq.store.sets import SetStore, SetUpdate
 from recallq.store.shards import Marks, ShardMarks
 from recallq.stream.engine import sweeps
 from recallq.stream.engine.cache import LearnerCache
+from recallq.stream.engine.isolation import Fuse, isolate, refusal_for
 from recallq.stream.engine.learning import Learning
 from recallq.stream.engine.updater import Updater
-from recallq.stream.engine.work import REFRESHES_AT_ONCE, Tally, work_from_decks, work_from_events
+from recallq.stream.engine.work import (
+    REFRESHES_AT_ONCE,
+    Tally,
+    Work,
+    work_from_decks,
+    work_from_events,
+)
+from recallq.study.erasure import Place
 
 log = structlog.get_logger()
 
 POLL_SECONDS = 0.2
+FAILED_REFRESH_SECONDS = 600  # until a refresh that has failed is tried again
 
 
 class Outcome(NamedTuple):
@@ -71,6 +82,8 @@ class Engine:
             self._learning = Learning(store, model, settings.learn)
         self._updater = Updater(connection, settings, model, self._learning, self._cache, clock)
 
+        self._fuse = Fuse()
+
         self._partitions: frozenset[int] = frozenset()
         self._partition_count = 0
         self._shards: list[int] = []
@@ -90,15 +103,19 @@ class Engine:
             self._learning.forget()
         await self._marks.set_scored_by(self._own_shards(await self._marks.read()), "")
 
-    async def apply(self, events: Sequence[Event], shards: Sequence[int]) -> Outcome:
-        """Returns once every event is in Redis or refused. `shards` gives each one's partition."""
+    async def apply(self, events: Sequence[Event], places: Sequence[Place]) -> Outcome:
+        """Returns once every event is in Redis or refused. Each partition's come in its order.
+
+        Raises the exception of a bug that is not confined to some learners.
+        """
         await self._start_sweeps()
         tally = Tally()
-        for work in work_from_events(events, shards):
-            await self._updater.update(work, self._partitions, tally)
-        refused = _refusals(events, tally) if tally.over_limit or tally.damaged else []
+        for work in work_from_events(events, places):
+            await self._update(work, tally)
+        any_refused = tally.over_limit or tally.damaged or tally.failed
+        refused = _refusals(events, tally) if any_refused else []
         return Outcome(
-            len(events) - tally.duplicates - len(refused),
+            max(0, len(events) - tally.duplicates - len(refused)),
             tally.duplicates,
             tally.late,
             tally.conflicts,
@@ -107,9 +124,18 @@ class Engine:
             np.concatenate([[], *tally.observed]),
         )
 
-    async def apply_sets(self, updates: Sequence[SetUpdate]) -> None:
-        await self._sets.save(updates)
+    async def apply_sets(self, updates: Sequence[SetUpdate]) -> list[tuple[int, BadEventError]]:
+        """Returns the positions of those that were refused, and why."""
+
+        async def save(positions: Sequence[int]) -> None:
+            await self._sets.save([updates[position] for position in positions])
+
+        failures = await isolate(range(len(updates)), save)
+        for _, error in failures:
+            if not isinstance(error, DamagedStateError):  # saving does not depend on the set
+                raise error
         self._next_poll = 0.0
+        return [(position, refusal_for(error)) for position, error in failures]
 
     async def tick(self) -> Tick:
         """Do a bounded share of the work that time brings."""
@@ -131,7 +157,9 @@ class Engine:
         due = {entry: at for entries in by_shard for entry, at in entries.items()}
         tally = Tally()
         for work in work_from_decks(due, swept):
-            await self._updater.update(work, self._partitions, tally)
+            await self._update(work, tally)
+        failed = [entry for entry in due if entry.user_id in tally.failed]
+        await self._schedule.postpone(failed, now + FAILED_REFRESH_SECONDS)
         self._sweeps = running
         if tally.damaged:
             log.error("damaged decks can no longer be refreshed", count=len(tally.damaged))
@@ -140,6 +168,39 @@ class Engine:
         done, self._next_poll = self._clock(), 0.0 if busy else now + POLL_SECONDS
         lateness = [done - at for at in due.values()]
         return Tick(max(self._next_poll - done, 0), lateness, tally.conflicts, bool(due or swept))
+
+    async def _update(self, work: Work, tally: Tally) -> None:
+        """Learners for whom it fails go into the tally, and are left as they are stored."""
+        try:
+            await self._updater.update(work, self._partitions, tally)
+        except OutageError:
+            raise
+        except Exception:
+            await self._update_apart(work, tally)
+        else:
+            if work.events:
+                self._fuse.note_success()
+
+    async def _update_apart(self, work: Work, tally: Tally) -> None:
+        async def attempt(user_ids: Sequence[str]) -> None:
+            await self._updater.update(work.of(set(user_ids)), self._partitions, tally)
+
+        async def attempt_afresh(user_ids: Sequence[str]) -> None:
+            await self._updater.update_afresh(work.of(user_ids), self._partitions, tally)
+
+        self._updater.rehearse()  # if that fails too, no learner is to blame
+        user_ids = work.user_ids()
+        failures = []
+        for user_id, _ in await isolate(user_ids, attempt):
+            failures += await isolate([user_id], attempt_afresh)
+        if len(failures) < len(user_ids):
+            self._fuse.note_success()
+        elif work.events:  # a refresh that fails is only put off, so nothing drains
+            for user_id, error in failures:
+                self._fuse.note_failure(user_id, error)
+        tally.failed.update(failures)
+        for cause, count in Counter(str(refusal_for(error)) for _, error in failures).items():
+            log.error("learners could not be updated", cause=cause, count=count)
 
     def _start_over(self) -> None:
         # Sets in memory are known to be current only as far as this replica's own shards got.
@@ -173,6 +234,6 @@ def _refusals(events: Sequence[Event], tally: Tally) -> list[tuple[int, BadEvent
     for position, event in enumerate(events):
         if event in over_limit:
             refused.append((position, reasons.FieldError(reasons.TOO_LARGE, "term_id", too_many)))
-        elif error := tally.damaged.get(event[1:3]):
-            refused.append((position, BadEventError(reasons.DAMAGED_STATE, str(error))))
+        elif error := tally.damaged.get(event[1:3]) or tally.failed.get(event.user_id):
+            refused.append((position, refusal_for(error)))
     return refused

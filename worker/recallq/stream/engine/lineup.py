@@ -1,8 +1,6 @@
 """From the ids in some work to its decks, in the order in which they are written."""
 
-from collections.abc import Sequence
-from itertools import compress
-from operator import attrgetter
+from typing import NamedTuple
 
 from recallq.events.event import Event
 from recallq.models.groups import distinct
@@ -10,6 +8,13 @@ from recallq.store.decks import Learners
 from recallq.store.encoding import StoredDeck, StoredLearner
 from recallq.store.saving import Batch
 from recallq.stream.engine.work import Work
+from recallq.study.erasure import Erasures
+
+
+class Admitted(NamedTuple):
+    events: list[Event]
+    positions: list[int]  # of their decks in the batch
+    erased: list[Event]
 
 
 def named_decks(work: Work, learners: Learners) -> list[StoredDeck]:
@@ -31,13 +36,23 @@ def line_up(named: list[StoredDeck], erased: list[StoredLearner]) -> tuple[Batch
     return Batch(owning, decks, owners), places.tolist()
 
 
-def unerased(
-    events: Sequence[Event], places: list[int], batch: Batch
-) -> tuple[Sequence[Event], list[int], list[Event]]:
-    """The events that follow their learner's erasure, with their places; and the others."""
-    if not any(map(attrgetter("erased_until"), batch.learners)):
-        return events, places, []
-    pairs = zip(events, places, strict=True)
-    kept = [event.at > batch.decks[place].learner.erased_until for event, place in pairs]
-    erased = [event for event, is_kept in zip(events, kept, strict=True) if not is_kept]
-    return list(compress(events, kept)), list(compress(places, kept)), erased
+def admit(work: Work, positions: list[int], batch: Batch) -> Admitted:
+    """Part the events that an erasure covers from the others, and note where those came from.
+
+    `positions` gives each event's deck in the batch.
+    """
+    by_broker = all(place.by_broker for place in work.places)
+    if by_broker and not any(learner.erasures for learner in batch.learners):
+        return Admitted(list(work.events), positions, [])
+    admitted = Admitted([], [], [])
+    for event, place, position in zip(work.events, work.places, positions, strict=True):
+        learner = batch.decks[position].learner
+        if learner.erasures and learner.erasures.covers(event, place):
+            admitted.erased.append(event)
+            continue
+        admitted.events.append(event)
+        admitted.positions.append(position)
+        if not place.by_broker:
+            learner.erasures = learner.erasures or Erasures()
+            learner.erasures.note(event, place)
+    return admitted

@@ -6,25 +6,30 @@ from dataclasses import replace
 
 import numpy as np
 
-from recallq.events.event import Event
+from recallq.events.event import ANSWER, MICROSECONDS, Event
 from recallq.models.protocol import Floats, Model
 from recallq.settings import Settings
+from recallq.store.backoff import back_off
 from recallq.store.connection import Connection
 from recallq.store.decks import DeckStore, Learners
 from recallq.store.encoding import StoredDeck, StoredLearner
 from recallq.store.keys import Keys
+from recallq.store.patches import patches_for
 from recallq.store.saving import encode_statuses, save
 from recallq.store.schedule import Rescheduling
 from recallq.stream.engine.cache import LearnerCache
 from recallq.stream.engine.learning import Learning
-from recallq.stream.engine.lineup import line_up, named_decks, unerased
+from recallq.stream.engine.lineup import admit, line_up, named_decks
 from recallq.stream.engine.work import Tally, Work
+from recallq.study.catalog import Catalog
 from recallq.study.crossing import FOREVER
+from recallq.study.erasure import Erasures, Place
 from recallq.study.merge import Merged, merge
 from recallq.study.ranking import Ranker
 from recallq.study.rankings import Rankings
 from recallq.study.rows import RowFormat
 from recallq.study.teaching import Observed, predict, teach
+from recallq.study.term_table import TermTable
 
 # An entry that is further off than this stays where it is, if it is soon enough for the new queue.
 KEEP_ENTRY_SECONDS = 5.0
@@ -56,12 +61,41 @@ class Updater:
 
     async def update(self, work: Work, own_shards: Collection[int], tally: Tally) -> None:
         """Returns once all of the work is in Redis. Safe to repeat after an OutageError."""
+        losses = 0
         while work:
+            await back_off(losses)
             try:
                 work = await self._attempt(work, own_shards, tally)
             except BaseException:
-                self._cache.drop([*dict(work.decks()), *work.erasures])
+                self._cache.drop(work.user_ids())
                 raise
+            losses += 1
+
+    async def update_afresh(self, work: Work, own_shards: Collection[int], tally: Tally) -> None:
+        """Like `update`, but trusting only the decks' logs: all else is derived again."""
+        learners = self._cache.learners
+        try:
+            work, loaded = await self._load(work, learners, tally)
+        except BaseException:
+            self._cache.drop(work.user_ids())
+            raise
+        for user_id in loaded:
+            learners[user_id].profile = b""
+            for deck in learners[user_id].decks.values():
+                deck.folded_by = ""
+        await self.update(work, own_shards, tally)
+
+    def rehearse(self) -> None:
+        """Take a made-up learner through each step short of the write. Raises what they raise."""
+        now = self._clock()
+        learner = StoredLearner("rehearsal")
+        deck = StoredDeck(learner, Catalog(TermTable(), "rehearsal"))
+        answer = Event(ANSWER, learner.user_id, "rehearsal", "term", "id", int(now * MICROSECONDS))
+        merged = merge([deck], [answer], [0], self._format)
+        self._observe(merged)
+        rankings = self._ranker.rank([deck], self._model, now)
+        encode_statuses([deck], rankings, self._model.model, now)
+        patches_for([deck], merged.changed)
 
     async def _attempt(self, work: Work, own_shards: Collection[int], tally: Tally) -> Work:
         """Returns the work of the learners whom another replica wrote first."""
@@ -69,14 +103,14 @@ class Updater:
         rescheduling = Rescheduling(self._connection, self._keys, work.spent)
         work, named, loaded = await self._gather(work, rescheduling, tally)
         batch, places = line_up(named, [learners[user_id] for user_id in work.erasures])
-        events, kept_places, erased = unerased(work.events, places[: len(work.events)], batch)
+        events, kept_places, erased = admit(work, places[: len(work.events)], batch)
         merged = merge(batch.decks, events, kept_places, self._format)
         if self._learning:
             await self._learning.prepare(batch.decks, self._clock())
         predicted, observed = self._observe(merged)
 
         now = self._clock()
-        shard_of = dict(zip(places, work.shards, strict=False))
+        shard_of = dict(zip(places, (each.partition for each in work.places), strict=False))
         rankings = self._rank(batch.decks, work, shard_of, own_shards, rescheduling, now)
         await rescheduling.prepare(now)
         statuses = encode_statuses(batch.decks, rankings, self._model.model, now)
@@ -103,8 +137,8 @@ class Updater:
             with suppress(KeyError):
                 return work, named_decks(work, learners), []
         work, loaded = await self._load(work, learners, tally)
-        for user_id, until in work.erasures.items():
-            self._erase(learners[user_id], until, rescheduling)
+        for user_id, (erasure, place) in work.erasures.items():
+            self._erase(learners[user_id], erasure, place, rescheduling)
         return work, named_decks(work, learners), loaded
 
     async def _load(self, work: Work, learners: Learners, tally: Tally) -> tuple[Work, list[str]]:
@@ -128,18 +162,27 @@ class Updater:
             work.rescored = [deck for deck in work.rescored if deck not in damaged]
         return work, [*dict(missing), *work.erasures]
 
-    def _erase(self, learner: StoredLearner, until: int, rescheduling: Rescheduling) -> None:
-        """Build each deck again from its later events."""
-        if until <= learner.erased_until:
+    def _erase(
+        self, learner: StoredLearner, erasure: Event, place: Place, rescheduling: Rescheduling
+    ) -> None:
+        """Build each deck again from the events that the erasure leaves."""
+        now = self._clock()
+        erasures = learner.erasures = learner.erasures or Erasures()
+        until_before = erasures.until
+        held = {set_id: deck.events() for set_id, deck in learner.decks.items()}
+        stored = [event for events in held.values() for event in events]
+        removed = erasures.add(erasure, place, stored, int(now * MICROSECONDS))
+        if not removed and erasures.until == until_before:
             return
         for set_id, old in learner.decks.items():
-            rescheduling.erase(old, self._clock())
+            rescheduling.erase(old, now)
             deck = StoredDeck(learner, old.catalog, shards=old.shards[-1:])
-            later = [event for event in old.events() if event.at > until]
-            merge([deck], later, [0] * len(later), self._format)
+            left = [event for event in held[set_id] if event not in removed]
+            merge([deck], left, [0] * len(left), self._format)
             deck.recent = [event_id for event_id in old.recent if event_id in deck.recent]
             learner.decks[set_id] = deck
-        learner.erased_until, learner.profile = until, b""
+        learner.erased_until = max(erasures.until, learner.erased_until + 1)
+        learner.profile = b""
 
     def _observe(self, merged: Merged) -> tuple[Floats, Observed | None]:
         if not merged.events:

@@ -1,0 +1,149 @@
+"""An erasure with no time, among producers whose clocks are wrong."""
+
+import random
+
+import msgpack
+import pytest
+
+from recallq.events.event import ERASE
+from recallq.study.erasure import EVERY_PARTITION, Place
+from tests.support.events import answer, erasure, microseconds, opening
+
+NOW, HOUR = 5000, 3600  # seconds after START; the rig's clock is a little later
+
+
+class Topic:
+    """Records with their producers' stamps, as (event, place)."""
+
+    def __init__(self, identity=1, by_broker=False):
+        self.records = []
+        self._identity, self._by_broker = identity, by_broker
+
+    def publish(self, event, partition=0, stamp=None):
+        place = Place(
+            partition, len(self.records), self._identity, stamp or event.at, self._by_broker
+        )
+        self.records.append((event, place))
+
+    def mirrored(self):
+        """On another cluster, where each offset is far higher."""
+        return [
+            (event, place._replace(topic=2, offset=place.offset + 1000, by_broker=False))
+            for event, place in self.records
+        ]
+
+
+async def consume(engine, records, batch=1000):
+    for start in range(0, len(records), batch):
+        await engine.apply(*zip(*records[start : start + batch], strict=True))
+
+
+async def stored_terms(rig):
+    decks = (await rig.export(model="ebisu"))["decks"]
+    return sorted(answer["term_id"] for deck in decks for answer in deck["answers"])
+
+
+@pytest.mark.parametrize("batch", [1, 3, 1000])
+@pytest.mark.parametrize("before", [0, HOUR, -HOUR], ids="before{:+}".format)
+@pytest.mark.parametrize("erasing", [0, HOUR, -HOUR], ids="erasing{:+}".format)
+@pytest.mark.parametrize("after", [0, HOUR, -HOUR], ids="after{:+}".format)
+async def test_it_parts_the_log_whatever_the_clocks_say(rig, before, erasing, after, batch):
+    topic = Topic()
+    topic.publish(opening(NOW + before - 9, set_id="opened"))
+    topic.publish(opening(NOW + before - 8, set_id="opened"))
+    topic.publish(answer("honest", NOW - 7))
+    topic.publish(answer("before", NOW + before - 5))
+    topic.publish(erasure(NOW + erasing))
+    topic.publish(answer("after", NOW + after + 0.1))
+    topic.publish(answer("last year", NOW - 3e7), stamp=microseconds(NOW + after + 1))
+    topic.publish(answer("later", NOW + after + 5))
+
+    await consume(rig.engine(), topic.records, batch)
+    assert await stored_terms(rig) == ["after", "later"]
+    # A replay, or a zombie, brings nothing back and takes nothing away, even for a moment.
+    for record in topic.records:
+        await consume(rig.engine(), [record])
+        assert await stored_terms(rig) == ["after", "later"]
+        assert not await rig.redis.exists(rig.keys.queue("ana", "opened"))
+    await consume(rig.engine(), topic.mirrored(), batch)
+    assert await stored_terms(rig) == ["after", "later"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+async def test_copies_in_every_partition_may_be_read_in_any_order(rig, seed):
+    topic = Topic()
+    topic.publish(answer("fast", NOW + HOUR), partition=0)
+    topic.publish(answer("honest", NOW - 5), partition=1)
+    for partition in range(3):
+        topic.publish(erasure(NOW), partition)
+    topic.publish(answer("after", NOW + 5), partition=1)
+    topic.publish(answer("later", NOW + 6), partition=2)
+
+    turns = [place.partition for _, place in topic.records]
+    random.Random(seed).shuffle(turns)
+    unread = {p: iter([each for each in topic.records if each[1].partition == p]) for p in range(3)}
+    await consume(rig.engine(), [next(unread[partition]) for partition in turns], batch=2)
+    assert await stored_terms(rig) == ["after", "later"]
+
+
+async def test_records_that_the_broker_stamped_together_keep_their_order(rig):
+    topic = Topic(by_broker=True)
+    for event in (answer("a", NOW), erasure(NOW), answer("b", NOW), erasure(NOW), answer("c", NOW)):
+        topic.publish(event)
+    for _ in range(2):
+        await consume(rig.engine(), topic.records)
+        assert await stored_terms(rig) == ["c"]
+
+
+async def test_an_answer_that_is_sent_again_at_once_stays_erased(rig):
+    topic = Topic(by_broker=True)
+    topic.publish(first := answer("a", NOW))
+    topic.publish(erasure(NOW + 0.1))
+    topic.publish(first, stamp=microseconds(NOW + 0.2))
+    await consume(rig.engine(), topic.records)
+    assert await stored_terms(rig) == []
+
+
+async def test_a_dead_letter_from_before_it_stays_erased(rig):
+    stamp = microseconds(NOW + HOUR)
+    replay = Place(1, 9, 1, stamp, by_broker=False, origin=(0, 4))
+    erased_at = Place(0, 5, 1, microseconds(NOW), by_broker=False)
+    await consume(rig.engine(), [(erasure(NOW), erased_at), (answer("a", NOW + HOUR), replay)])
+    assert await stored_terms(rig) == []
+
+
+async def test_the_command_erases_ahead_of_a_backlog(rig):
+    topic = Topic()
+    topic.publish(answer("stored", NOW + HOUR))
+    topic.publish(answer("waiting", NOW + HOUR + 1))
+    topic.publish(erasure(NOW))
+    topic.publish(answer("after", NOW + 5))
+    await consume(rig.engine(), topic.records[:1])
+    by_command = [(erasure(NOW), Place(EVERY_PARTITION, stamp=microseconds(NOW)))]
+    await consume(rig.engine(), by_command)
+    assert await stored_terms(rig) == []
+    await consume(rig.engine(), topic.records[1:] + by_command)
+    assert await stored_terms(rig) == ["after"]
+
+
+async def test_a_time_in_the_past_erases_up_to_that_time(rig):
+    topic = Topic()
+    topic.publish(answer("early", NOW - 100))
+    topic.publish(answer("kept", NOW - 10))
+    topic.publish(erasure(NOW - 50), stamp=microseconds(NOW))
+    topic.publish(answer("backfilled", NOW - 60))
+    await consume(rig.engine(), topic.records)
+    assert await stored_terms(rig) == ["kept"]
+
+
+@pytest.mark.parametrize("stored_until", [NOW, 2e9], ids=["its time", "far in the future"])
+async def test_a_replay_over_a_record_with_only_a_time_keeps_later_answers(rig, stored_until):
+    record = msgpack.packb([bytes(8), microseconds(stored_until), b""])
+    await rig.redis.set(rig.keys.learner("ana"), record)
+    topic = Topic()
+    topic.publish(answer("before", NOW - 5))
+    topic.publish(erasure(NOW))
+    topic.publish(answer("after", NOW + 5))
+    await consume(rig.engine(), [each for each in topic.records if each[0].kind != ERASE])
+    await consume(rig.engine(), topic.records)
+    assert await stored_terms(rig) == ["after"]
