@@ -1,13 +1,13 @@
 """The client. The blocking one runs these same methods."""
 
-import asyncio
 import secrets
 import time
+import weakref
 from collections.abc import Collection, Sequence
-from contextlib import AsyncExitStack
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, Self
+from typing import Any, Final, NamedTuple, Self
 
+from recallq.client.connections import Connections
 from recallq.errors import RecallqError
 from recallq.events.event import UNDO, UNDO_PREFIX
 from recallq.events.messages import QuestionType
@@ -15,13 +15,7 @@ from recallq.events.native import event_from_fields, set_from_fields
 from recallq.events.times import to_datetime
 from recallq.events.writing import encode, encode_set
 from recallq.settings import Settings, load_settings
-from recallq.store.connection import connect
-from recallq.store.keys import Keys
-from recallq.store.queues import Question, Queues
-
-if TYPE_CHECKING:
-    from recallq.stream.producer import Producer
-
+from recallq.store.queues import Question
 
 WAIT_SECONDS: Final = 2.0
 
@@ -67,10 +61,8 @@ class AsyncClient:
         flags = {"redis": redis, "kafka": kafka, "namespace": namespace}
         given = {name: value for name, value in flags.items() if value is not None}
         self.settings = load_settings(**dict(settings or ()) | given)
-        self._resources = AsyncExitStack()
-        self._queues: Queues | None = None
-        self._producer: Producer | None = None
-        self._connecting_redis, self._connecting_kafka = asyncio.Lock(), asyncio.Lock()
+        self._connections = Connections(self.settings)
+        weakref.finalize(self, self._connections.close_soon).atexit = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -79,8 +71,7 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        self._queues = self._producer = None
-        await self._resources.aclose()
+        await self._connections.close()
 
     async def next_questions(
         self,
@@ -100,7 +91,8 @@ class AsyncClient:
         _check_count(count)
         excluded = {exclude} if isinstance(exclude, str) else set(exclude)
         stale_term = after.term_id if after and not await self.wait_for(after, timeout) else None
-        queue = await (await self._redis()).read(user_id, [set_id], None)
+        queues = await self._connections.queues()
+        queue = await queues.read(user_id, [set_id], None)
         queue.sort(key=lambda question: question.term_id == stale_term)
         return [question for question in queue if question.term_id not in excluded][:count]
 
@@ -109,23 +101,25 @@ class AsyncClient:
 
         A status lists only a deck's last few events, so wait for the last one that you sent.
         """
-        queues = await self._redis()
+        queues = await self._connections.queues()
         return await queues.wait_for(receipt.user_id, receipt.set_id, receipt.event_id, timeout)
 
     async def weakest(self, user_id: str, count: int = 10) -> list[Question]:
         """The weakest queued cards across all of a learner's sets."""
         _check_count(count)
-        queues = await self._redis()
+        queues = await self._connections.queues()
         questions = await queues.read(user_id, await queues.set_ids(user_id), count)
         return sorted(questions, key=lambda question: question.recall)[:count]
 
     async def sets(self, user_id: str) -> list[str]:
         """The ids of the sets in which the learner has a deck."""
-        return await (await self._redis()).set_ids(user_id)
+        queues = await self._connections.queues()
+        return await queues.set_ids(user_id)
 
     async def progress(self, user_id: str, set_id: str) -> Progress | None:
         """None if the learner has no deck for the set."""
-        status = await (await self._redis()).status(user_id, set_id)
+        queues = await self._connections.queues()
+        status = await queues.status(user_id, set_id)
         if status is None:
             return None
         return Progress(
@@ -200,33 +194,18 @@ class AsyncClient:
             raise RecallqError("terms: should be a list of term ids")
         fields = {"set_id": set_id, "terms": list(terms), "directions": list(directions)}
         definition = set_from_fields(fields)
-        await (await self._kafka()).send_set(definition.set_id, encode_set(definition))
+        producer = await self._connections.producer()
+        await producer.send_set(definition.set_id, encode_set(definition))
 
     async def _send(self, **fields: Any) -> Receipt:
         given = {name: value for name, value in fields.items() if value is not None}
         # Whole milliseconds, as a record's timestamp has: a later time would be capped.
         now = time.time_ns() // 1_000_000 * 1000
         event = event_from_fields({"event_id": secrets.token_hex(8)} | given, received=now)
-        await (await self._kafka()).send_event(event.user_id, encode(event))
+        producer = await self._connections.producer()
+        await producer.send_event(event.user_id, encode(event))
         listed_as = UNDO_PREFIX * (event.kind == UNDO) + event.event_id
         return Receipt(event.user_id, event.set_id, event.term_id, listed_as)
-
-    async def _redis(self) -> Queues:
-        async with self._connecting_redis:
-            if self._queues is None:
-                url = self.settings.redis_url()
-                connection = await self._resources.enter_async_context(connect(url))
-                self._queues = Queues(connection, Keys(self.settings.namespace))
-                self._resources.push_async_callback(self._queues.close)
-            return self._queues
-
-    async def _kafka(self) -> "Producer":
-        from recallq.stream.producer import Producer  # an app that only reads never loads Kafka
-
-        async with self._connecting_kafka:
-            if self._producer is None:
-                self._producer = await self._resources.enter_async_context(Producer(self.settings))
-            return self._producer
 
 
 def _check_count(count: int | None) -> None:

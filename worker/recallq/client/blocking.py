@@ -3,7 +3,9 @@
 import asyncio
 import os
 import threading
+import weakref
 from collections.abc import Callable, Coroutine
+from contextlib import closing
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -15,13 +17,21 @@ Result = TypeVar("Result")
 
 
 class _Background:
-    """An AsyncClient on an event loop in its own thread."""
+    """An AsyncClient on an event loop in its own thread, until `owner` is collected or closes it.
 
-    def __init__(self, settings: Settings) -> None:
-        self.client = AsyncClient(settings)
+    The thread refers to this object, so nothing of it is finalised when Python exits, nor in a
+    forked child. There, closing the connections would take them from the parent's event loop too.
+    Every send has been acknowledged by the time it returns, so an exit has nothing to wait for.
+    """
+
+    def __init__(self, owner: "Client") -> None:
+        self.client = AsyncClient(owner.settings)
+        self._process = os.getpid()
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="recallq", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name="recallq", daemon=True)
         self._thread.start()
+        self._stop_once = weakref.finalize(owner, self._stop)
+        self._stop_once.atexit = False
 
     def run(self, call: Coroutine[Any, Any, Result]) -> Result:
         future = asyncio.run_coroutine_threadsafe(call, self._loop)
@@ -31,10 +41,18 @@ class _Background:
             future.cancel()  # after Ctrl-C, it would otherwise go on
 
     def close(self) -> None:
-        self.run(self._finish())
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._stop_once()
         self._thread.join()
-        self._loop.close()
+
+    def _stop(self) -> None:
+        """This must not block, since the collector can call it on the loop's own thread."""
+        if os.getpid() == self._process:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _serve(self) -> None:
+        with closing(self._loop):
+            self._loop.run_forever()
+            self._loop.run_until_complete(self._finish())
 
     async def _finish(self) -> None:
         """Cancel the calls of other threads, which would otherwise block for ever."""
@@ -98,5 +116,5 @@ class Client:
     def _background(self) -> _Background:
         with self._starting:
             if os.getpid() not in self._by_process:
-                self._by_process[os.getpid()] = _Background(self.settings)
+                self._by_process[os.getpid()] = _Background(self)
             return self._by_process[os.getpid()]
