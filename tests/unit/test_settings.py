@@ -29,6 +29,10 @@ def test_flags_override_the_environment(monkeypatch):
         ("TOLERANCE", "nan"),
         ("KAFKA_CA_FILE", "/no/such/file"),
         ("KAFKA_SASL_MECHANISM", "GSSAPI"),
+        ("KAFKA_COMPRESSION", "brotli"),
+        ("KAFKA_OAUTH_TOKEN_URL", "file:///token"),
+        ("KAFKA_OAUTH_TOKEN_URL", "https://ana:hunter2@login.test/token"),
+        ("KAFKA_OAUTH_EXTENSIONS", "logicalCluster"),
     ],
 )
 def test_a_wrong_value_names_its_setting(monkeypatch, name, value):

@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from recallq.errors import RecallqError
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
 
 
 class Topics(NamedTuple):
@@ -33,14 +34,19 @@ class Settings(BaseSettings):
     http: str = "127.0.0.1:6066"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    kafka_tls: bool = False  # a CA or a certificate implies it
+    kafka_tls: bool = False  # a CA, a certificate or an AWS region implies it
     kafka_ca_file: FilePath | None = None
     kafka_cert_file: FilePath | None = None
     kafka_key_file: FilePath | None = None
     kafka_key_password: SecretStr | None = None
-    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
-    kafka_username: str | None = None
-    kafka_password: SecretStr | None = None
+    kafka_sasl_mechanism: SaslMechanism | None = None
+    kafka_username: str | None = None  # with OAUTHBEARER, the client's id
+    kafka_password: SecretStr | None = None  # with OAUTHBEARER, the client's secret
+    kafka_oauth_token_url: str | None = None
+    kafka_oauth_scope: str | None = None
+    kafka_oauth_extensions: str | None = None
+    kafka_aws_region: str | None = Field(None, pattern=r"^[a-z0-9-]+$")
+    kafka_compression: Literal["zstd", "gzip", "none"] = "zstd"
     kafka_session_seconds: float = Field(10, ge=1, le=300)
 
     model: str = "adaptive"
@@ -67,6 +73,21 @@ class Settings(BaseSettings):
             split_address(server.strip())
         return servers
 
+    @field_validator("kafka_oauth_token_url")
+    @classmethod
+    def _check_token_url(cls, url: str | None) -> str | None:
+        if url and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[!-~]*)?", url, re.ASCII):
+            raise ValueError("must be an http:// or https:// URL with no user or password")
+        return url
+
+    @field_validator("kafka_oauth_extensions")
+    @classmethod
+    def _check_extensions(cls, extensions: str | None) -> str | None:
+        for extension in extensions.split(",") if extensions else ():
+            if not re.fullmatch(r"[A-Za-z]+=[!-~]+", extension):
+                raise ValueError("must be NAME=VALUE pairs, separated by commas and no spaces")
+        return extensions
+
     @property
     def topics(self) -> Topics:
         return Topics(
@@ -79,6 +100,11 @@ class Settings(BaseSettings):
         if not self.kafka:
             raise RecallqError("Set RECALLQ_KAFKA or --kafka, for example 127.0.0.1:9092")
         return [server.strip() for server in self.kafka.split(",")]
+
+    def oauth_extensions(self) -> dict[str, str]:
+        if not self.kafka_oauth_extensions:
+            return {}
+        return dict(pair.split("=", 1) for pair in self.kafka_oauth_extensions.split(","))
 
     def redis_url(self) -> str:
         if self.redis is None:

@@ -2,8 +2,13 @@ import os
 import random
 import time
 
+import pytest
+from aiokafka.conn import create_conn
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.record.default_records import DefaultRecordBatch
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, murmur2
 
+from recallq.settings import split_address
 from recallq.stream.producer import Producer
 from tests.support.records import read_topic
 from tests.support.topics import create_topic, overrides
@@ -48,6 +53,27 @@ async def test_an_event_can_go_to_every_partition(settings):
             stored = await producer.send_event("ana", b"{}", partition=partition)
             assert (stored.partition, stored.offset) == (partition, 0)
     assert partitions == list(range(settings.partitions))
+
+
+@pytest.mark.parametrize(("compression", "codec"), [("none", 0), ("gzip", 1), ("zstd", 4)])
+async def test_the_compression_is_the_one_that_was_set(settings, compression, codec):
+    settings = settings.model_copy(update={"kafka_compression": compression, "partitions": 1})
+    async with Producer(settings) as producer:
+        await producer.send_event("ana", b"x" * 1000)
+    assert await codec_of_first_batch(settings, settings.topics.events) == codec
+
+
+async def codec_of_first_batch(settings, topic):
+    """Consumers hide a batch's codec, so this fetches the batch as the broker stored it."""
+    connection = await create_conn(*split_address(settings.kafka))
+    try:
+        response = await connection.send(
+            FetchRequest(1000, 1, 2**20, 0, [(topic, [(0, 0, 2**20)])])
+        )
+    finally:
+        connection.close()
+    ((_, (partition,)),) = response.topics
+    return DefaultRecordBatch(partition[-1]).compression_type
 
 
 async def test_the_sets_topic_is_compacted_and_takes_a_set_at_the_limit(settings):

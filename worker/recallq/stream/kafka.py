@@ -15,17 +15,29 @@ from aiokafka.errors import (
     GroupAuthorizationFailedError,
     KafkaError,
     TopicAuthorizationFailedError,
+    UnsupportedForMessageFormatError,
 )
+from aiokafka.protocol.admin import SaslAuthenticateRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
 from recallq.errors import OutageError, RecallqError
 from recallq.settings import Settings, split_address
+from recallq.stream.tokens import tokens_for
 
 CONNECT_SECONDS = 4.0  # for each bootstrap server
 REQUEST_SECONDS = 30.0
 
 # aiokafka logs every failed attempt. A program that set up no logging gets our one line instead.
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
+
+
+def _is_no_login(record: logging.LogRecord) -> bool:
+    api_keys = [getattr(argument, "API_KEY", None) for argument in record.args or ()]
+    return SaslAuthenticateRequest.API_KEY not in api_keys
+
+
+# At its debug level, which an app may turn on, aiokafka would log passwords and tokens.
+logging.getLogger("aiokafka.conn").addFilter(_is_no_login)
 
 
 class MissingAclError(OutageError):
@@ -62,6 +74,8 @@ def describe_error(error: Exception, right: str = "Read") -> str:
     """The cause in one line. `right` is the ACL operation that the failed request needed."""
     if resource := _refused_resource(error):
         return missing_acl(right, resource)
+    if isinstance(error, UnsupportedForMessageFormatError):  # as Event Hubs answers
+        return "the broker refuses this compression: set RECALLQ_KAFKA_COMPRESSION to gzip or none"
     if isinstance(error, TimeoutError):
         return "no answer in time"
     return " ".join(str(error).split()) or type(error).__name__
@@ -77,6 +91,10 @@ async def check_reachable(settings: Settings) -> None:
     aiokafka's own bootstrap hides the cause, such as a bad certificate or password.
     """
     servers, security, cause = settings.kafka_servers(), _security(settings), ""
+    if tokens := security.get("sasl_oauth_token_provider"):
+        # The token server has a time limit of its own, and its failure is not a broker's.
+        async with kafka_errors("log in"):
+            await tokens.current()
     for server in servers:
         try:
             return await _greet(server, security)
@@ -121,9 +139,12 @@ async def _greet(server: str, security: dict[str, Any]) -> None:
     async with asyncio.timeout(CONNECT_SECONDS):
         connection = await create_conn(*split_address(server), **security)
         try:
-            await connection.send(MetadataRequest([]))
+            metadata = await connection.send(MetadataRequest([]))
         finally:
             connection.close()
+    # aiokafka takes a token's refusal for success. Kafka then gives an empty answer.
+    if security.get("sasl_mechanism") == "OAUTHBEARER" and not metadata.brokers:
+        raise ConnectionError("the broker refused the token")
 
 
 def _refused_resource(error: Exception) -> str | None:
@@ -151,9 +172,16 @@ def _security(settings: Settings) -> dict[str, Any]:
     return {"security_protocol": protocol, "ssl_context": context, **sasl}
 
 
-def _sasl(settings: Settings) -> dict[str, str]:
+def _sasl(settings: Settings) -> dict[str, Any]:
     mechanism, user = settings.kafka_sasl_mechanism, settings.kafka_username
     password = settings.kafka_password
+    if mechanism == "OAUTHBEARER":
+        return {"sasl_mechanism": mechanism, "sasl_oauth_token_provider": tokens_for(settings)}
+    if settings.kafka_oauth_token_url or settings.kafka_aws_region:
+        raise RecallqError(
+            "RECALLQ_KAFKA_OAUTH_TOKEN_URL and RECALLQ_KAFKA_AWS_REGION need"
+            " RECALLQ_KAFKA_SASL_MECHANISM=OAUTHBEARER"
+        )
     if mechanism and user and password:
         return {
             "sasl_mechanism": mechanism,
@@ -172,7 +200,8 @@ def _tls_context(settings: Settings) -> ssl.SSLContext | None:
     """Verifies the broker's certificate and host name. No setting turns that off."""
     if settings.kafka_key_file and not settings.kafka_cert_file:
         raise RecallqError("RECALLQ_KAFKA_KEY_FILE needs RECALLQ_KAFKA_CERT_FILE")
-    if not (settings.kafka_tls or settings.kafka_ca_file or settings.kafka_cert_file):
+    implied = settings.kafka_ca_file or settings.kafka_cert_file or settings.kafka_aws_region
+    if not (settings.kafka_tls or implied):
         return None
     password = settings.kafka_key_password
     try:

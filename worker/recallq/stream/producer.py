@@ -54,10 +54,11 @@ class Producer:
     async def start(self) -> None:
         """Connect, and create the main topic if it is missing."""
         await self._ensure(self._main_topic)
+        compression = self._settings.kafka_compression
         self._kafka = AIOKafkaProducer(
             **client_options(self._settings),
             enable_idempotence=True,
-            compression_type="zstd",
+            compression_type=None if compression == "none" else compression,
             max_batch_size=BATCH_BYTES,
             max_request_size=MAX_RECORD_BYTES,
             metadata_max_age_ms=30_000,
