@@ -23,6 +23,7 @@ EVERYTHING = {
     "env": {"RECALLQ_CACHE_MB": 2_000_000, "RECALLQ_LEARN": False, "RECALLQ_TIMEZONE": "UTC"},
     "volumes": [{"name": "extra", "secret": {"secretName": "extra"}}],
     "volumeMounts": [{"name": "extra", "mountPath": "/extra"}],
+    "serviceAccountName": "learning",
     "podAnnotations": {"team": "learning"},
     "autoscaling": {"enabled": True, "lagPerReplica": 1_000_000},
     "podMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
@@ -121,12 +122,64 @@ def test_keda_watches_the_workers_group_with_their_credentials(full):
     assert "replicas" not in full["Deployment"]["spec"]
 
 
+def scaled(**kafka):
+    """The manifests with autoscaling, and the metadata of KEDA's trigger."""
+    manifests = render({"kafka": kafka, "autoscaling": {"enabled": True}})
+    [trigger] = manifests["ScaledObject"]["spec"]["triggers"]
+    assert ("authenticationRef" in trigger) == ("TriggerAuthentication" in manifests)
+    assert set(env(manifests)) <= {f"RECALLQ_{name.upper()}" for name in Settings.model_fields}
+    return manifests, trigger["metadata"]
+
+
+def test_keda_gets_no_sasl_key_without_sasl_and_no_spaces_between_servers():
+    _, metadata = scaled(bootstrapServers="a:9092, b:9092")
+    assert "sasl" not in metadata
+    assert metadata["bootstrapServers"] == "a:9092,b:9092"
+    assert all(isinstance(value, str) for value in metadata.values())
+
+
+def test_oauth_reaches_the_workers_and_keda():
+    oauth = {"tokenUrl": "https://login.test/token", "scope": "a b", "extensions": "c=d,e=f"}
+    manifests, metadata = scaled(sasl={"mechanism": "OAUTHBEARER", "secret": "app", "oauth": oauth})
+    assert metadata["sasl"] == "oauthbearer"
+    authentication = manifests["TriggerAuthentication"]["spec"]
+    given = {each["parameter"]: env(manifests)[each["name"]] for each in authentication["env"]}
+    assert given == {
+        "oauthTokenEndpointUri": oauth["tokenUrl"],
+        "scopes": oauth["scope"],
+        "oauthExtensions": oauth["extensions"],
+    }
+    secrets = {each["parameter"] for each in authentication["secretTargetRef"]}
+    assert secrets == {"username", "password"}
+
+
+def test_msk_with_iam_needs_no_secret():
+    manifests, metadata = scaled(sasl={"mechanism": "OAUTHBEARER", "awsRegion": "eu-west-1"})
+    expected = {
+        "sasl": "oauthbearer",
+        "saslTokenProvider": "aws_msk_iam",
+        "awsRegion": "eu-west-1",
+        "tls": "enable",
+    }
+    assert expected.items() <= metadata.items()
+    assert manifests["TriggerAuthentication"]["spec"] == {"podIdentity": {"provider": "aws"}}
+    assert env(manifests)["RECALLQ_KAFKA_AWS_REGION"] == "eu-west-1"
+    assert "RECALLQ_KAFKA_USERNAME" not in env(manifests)
+
+
+def test_the_pods_can_run_under_a_service_account(plain, full):
+    assert "serviceAccountName" not in pod(plain)
+    assert pod(full)["serviceAccountName"] == "learning"
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
         ({"autoscaling": {"enabled": True, "minReplicas": 0}}, "minReplicas"),
         ({"kafka": {"sasl": {"mechanism": "PLAIN"}}}, "needs kafka.sasl.secret"),
         ({"kafka": {"sasl": {"secret": "login"}}}, "needs kafka.sasl.mechanism"),
+        ({"kafka": {"sasl": {"mechanism": "OAUTHBEARER", "secret": "login"}}}, "tokenUrl"),
+        ({"kafka": {"sasl": {"awsRegion": "eu-west-1"}}}, "need the mechanism OAUTHBEARER"),
     ],
 )
 def test_bad_values_are_refused(values, cause):

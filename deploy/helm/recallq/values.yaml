@@ -3,16 +3,22 @@ image:
   tag: ""  # default: the chart's appVersion
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+serviceAccountName: ""  # an existing one, such as one that is bound to an AWS role
 
 kafka:
   bootstrapServers: kafka:9092
   eventsTopic: ""  # default: NAMESPACE.events
-  tls: false  # a CA or a client certificate implies it
+  tls: false  # a CA, a client certificate or an AWS region implies it
   caSecret: ""  # a Secret with ca.crt
   clientCertSecret: ""  # a Secret with tls.crt and tls.key
   sasl:
-    mechanism: ""  # PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512
-    secret: ""  # a Secret with username and password
+    mechanism: ""  # PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER
+    secret: ""  # a Secret with username and password: for OAuth, the client's id and secret
+    oauth:
+      tokenUrl: ""
+      scope: ""  # separated by spaces
+      extensions: ""  # NAME=VALUE,NAME=VALUE
+    awsRegion: ""  # OAUTHBEARER for MSK with IAM, in place of the Secret and the token URL
 
 redis:
   urlSecret:  # the URL may hold a password, so it is never a value

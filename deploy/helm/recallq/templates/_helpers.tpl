@@ -19,7 +19,23 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
 {{- define "recallq.kafkaTls" -}}
-{{- with .Values.kafka }}{{ or .tls .caSecret .clientCertSecret | empty | not }}{{ end -}}
+{{- with .Values.kafka }}{{ or .tls .caSecret .clientCertSecret .sasl.awsRegion | empty | not }}{{ end -}}
+{{- end }}
+
+{{- define "recallq.checkSasl" -}}
+{{- $usesTokens := eq .mechanism "OAUTHBEARER" }}
+{{- $hasTokenSource := or .oauth.tokenUrl .awsRegion }}
+{{- if and $hasTokenSource (not $usesTokens) }}
+{{- fail "kafka.sasl.oauth and kafka.sasl.awsRegion need the mechanism OAUTHBEARER" }}
+{{- else if and $usesTokens (not $hasTokenSource) }}
+{{- fail "OAUTHBEARER needs kafka.sasl.oauth.tokenUrl or kafka.sasl.awsRegion" }}
+{{- else if and .awsRegion (or .secret .oauth.tokenUrl) }}
+{{- fail "kafka.sasl.awsRegion takes no Secret and no token URL" }}
+{{- else if and .mechanism (not .secret) (not .awsRegion) }}
+{{- fail "kafka.sasl.mechanism needs kafka.sasl.secret" }}
+{{- else if and .secret (not .mechanism) }}
+{{- fail "kafka.sasl.secret needs kafka.sasl.mechanism" }}
+{{- end }}
 {{- end }}
 
 {{- define "recallq.env" -}}
@@ -38,11 +54,25 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 - {name: RECALLQ_KAFKA_CERT_FILE, value: /etc/recallq/kafka-client/tls.crt}
 - {name: RECALLQ_KAFKA_KEY_FILE, value: /etc/recallq/kafka-client/tls.key}
 {{- end }}
-{{- if or .sasl.mechanism .sasl.secret }}
-{{- $secret := required "kafka.sasl.mechanism needs kafka.sasl.secret" .sasl.secret | quote }}
-- {name: RECALLQ_KAFKA_SASL_MECHANISM, value: {{ required "kafka.sasl.secret needs kafka.sasl.mechanism" .sasl.mechanism }}}
-- {name: RECALLQ_KAFKA_USERNAME, valueFrom: {secretKeyRef: {name: {{ $secret }}, key: username}}}
-- {name: RECALLQ_KAFKA_PASSWORD, valueFrom: {secretKeyRef: {name: {{ $secret }}, key: password}}}
+{{- include "recallq.checkSasl" .sasl }}
+{{- with .sasl.mechanism }}
+- {name: RECALLQ_KAFKA_SASL_MECHANISM, value: {{ . }}}
+{{- end }}
+{{- with .sasl.secret }}
+- {name: RECALLQ_KAFKA_USERNAME, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: username}}}
+- {name: RECALLQ_KAFKA_PASSWORD, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: password}}}
+{{- end }}
+{{- with .sasl.oauth.tokenUrl }}
+- {name: RECALLQ_KAFKA_OAUTH_TOKEN_URL, value: {{ quote . }}}
+{{- end }}
+{{- with .sasl.oauth.scope }}
+- {name: RECALLQ_KAFKA_OAUTH_SCOPE, value: {{ quote . }}}
+{{- end }}
+{{- with .sasl.oauth.extensions }}
+- {name: RECALLQ_KAFKA_OAUTH_EXTENSIONS, value: {{ quote . }}}
+{{- end }}
+{{- with .sasl.awsRegion }}
+- {name: RECALLQ_KAFKA_AWS_REGION, value: {{ quote . }}}
 {{- end }}
 {{- end }}
 {{- range $name, $value := .Values.env }}

@@ -2,6 +2,7 @@
 {{- $name := include "recallq.name" . }}
 {{- $kafka := .Values.kafka }}
 {{- $hasSecrets := or $kafka.caSecret $kafka.clientCertSecret $kafka.sasl.secret }}
+{{- $authenticates := or $hasSecrets $kafka.sasl.awsRegion }}
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
@@ -21,18 +22,25 @@ spec:
   triggers:
     - type: kafka
       metadata:
-        bootstrapServers: {{ quote $kafka.bootstrapServers }}
+        bootstrapServers: {{ nospace $kafka.bootstrapServers | quote }}
         consumerGroup: {{ quote .Values.namespace }}
         topic: {{ include "recallq.eventsTopic" . | quote }}
         lagThreshold: {{ .Values.autoscaling.lagPerReplica | int64 | quote }}
         offsetResetPolicy: earliest
         excludePersistentLag: "true"  # more replicas would not help in a Redis outage
         tls: {{ include "recallq.kafkaTls" . | eq "true" | ternary "enable" "disable" }}
-        sasl: {{ get (dict "" "none" "PLAIN" "plaintext" "SCRAM-SHA-256" "scram_sha256" "SCRAM-SHA-512" "scram_sha512") $kafka.sasl.mechanism }}
-      {{- if $hasSecrets }}
+        {{- /* KEDA before 2.18 refuses "none", so without SASL the key is left out. */}}
+        {{- with $kafka.sasl.mechanism }}
+        sasl: {{ get (dict "PLAIN" "plaintext" "SCRAM-SHA-256" "scram_sha256" "SCRAM-SHA-512" "scram_sha512" "OAUTHBEARER" "oauthbearer") . }}
+        {{- end }}
+        {{- with $kafka.sasl.awsRegion }}
+        saslTokenProvider: aws_msk_iam
+        awsRegion: {{ quote . }}
+        {{- end }}
+      {{- if $authenticates }}
       authenticationRef: {name: {{ $name }}}
       {{- end }}
-{{- if $hasSecrets }}
+{{- if $authenticates }}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: TriggerAuthentication
@@ -40,6 +48,21 @@ metadata:
   name: {{ $name }}
   labels: {{- include "recallq.labels" . | nindent 4 }}
 spec:
+  {{- if $kafka.sasl.awsRegion }}
+  podIdentity: {provider: aws}
+  {{- end }}
+  {{- if $kafka.sasl.oauth.tokenUrl }}
+  # KEDA takes these from no trigger's metadata, but can read them from the worker's environment.
+  env:
+    - {parameter: oauthTokenEndpointUri, name: RECALLQ_KAFKA_OAUTH_TOKEN_URL}
+    {{- if $kafka.sasl.oauth.scope }}
+    - {parameter: scopes, name: RECALLQ_KAFKA_OAUTH_SCOPE}
+    {{- end }}
+    {{- if $kafka.sasl.oauth.extensions }}
+    - {parameter: oauthExtensions, name: RECALLQ_KAFKA_OAUTH_EXTENSIONS}
+    {{- end }}
+  {{- end }}
+  {{- if $hasSecrets }}
   secretTargetRef:
     {{- with $kafka.caSecret }}
     - {parameter: ca, name: {{ quote . }}, key: ca.crt}
@@ -52,5 +75,6 @@ spec:
     - {parameter: username, name: {{ quote . }}, key: username}
     - {parameter: password, name: {{ quote . }}, key: password}
     {{- end }}
+  {{- end }}
 {{- end }}
 {{- end }}

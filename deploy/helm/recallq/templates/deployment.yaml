@@ -18,6 +18,9 @@ spec:
         checksum/model: {{ sha256sum .Values.modelFile | quote }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
+      {{- with .Values.serviceAccountName }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false  # a Service named recallq-... would add RECALLQ_* variables
       terminationGracePeriodSeconds: 30
