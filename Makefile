@@ -9,7 +9,7 @@ JOBS ?= 3
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: help dev test lint bench faults lock
+.PHONY: help dev test lint bench faults lock lowest
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1:/p' Makefile | awk -F: '{printf "make %-7s %s\n", $$1, $$2}'
@@ -35,6 +35,13 @@ faults: $(VENV)/.all ## Run the long form of the fault suite
 lock: $(BIN)/uv ## Pin the dependencies in requirements.lock (ARGS=--upgrade for the newest)
 	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --all-extras \
 		--group test --group lint --custom-compile-command 'make lock' -o requirements.lock $(ARGS)
+
+lowest: $(BIN)/uv ## Run the tests on the lowest versions that pyproject.toml allows
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/lowest
+	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --resolution lowest-direct \
+		--python $(BIN)/python -o $(VENV)/lowest/pins.txt
+	$(BIN)/uv pip install --python $(VENV)/lowest -r $(VENV)/lowest/pins.txt --group test --editable .
+	$(VENV)/lowest/bin/python -m pytest -ra --numprocesses $(JOBS) $(ARGS)
 
 $(BIN)/pip:
 	$(or $(PYTHON),$(error recallq needs Python 3.11 or later on PATH)) -m venv $(VENV)

@@ -4,11 +4,11 @@ import json
 import time
 
 import pytest
-from confluent_kafka.admin import AdminClient, NewTopic
 from redis import Redis
 
 from tests.support.records import output, produce
 from tests.support.servers import wait_until
+from tests.support.topics import create_topic
 from tests.support.worker import Worker, wait_drained
 
 FAST = 50 * 60  # seconds
@@ -30,9 +30,7 @@ def test_an_erasure_parts_before_from_after_and_survives_a_rebuild(
     settings, tmp_path, platforms_own
 ):
     if platforms_own:
-        topic = NewTopic(settings.topics.events, 12, config={"retention.ms": "-1"})
-        admin = AdminClient({"bootstrap.servers": settings.kafka})
-        admin.create_topics([topic])[topic.topic].result(30)
+        create_topic(settings, settings.topics.events, 12)
     redis = Redis.from_url(settings.redis_url())
     users = ["by event", "by command", "by fast event", "in 2099"]
 

@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from recallq.stream.fetching import MAX_RECORDS, Fetcher
-from recallq.stream.topics import ensure_topics
+from tests.support.topics import create_topic
 
 START = 1_780_000_000_000
 
@@ -12,7 +12,7 @@ START = 1_780_000_000_000
 async def backlog(settings, records):
     """`records` are partitions and timestamps. Yields a function that takes the next batch."""
     topic = settings.topics.events
-    await ensure_topics(settings.model_copy(update={"partitions": 3}), topic)
+    create_topic(settings, topic, 3)  # it keeps its producers' timestamps
     async with AIOKafkaProducer(bootstrap_servers=settings.kafka) as producer:
         for partition, timestamp in records:
             await producer.send(topic, b"", partition=partition, timestamp_ms=timestamp)

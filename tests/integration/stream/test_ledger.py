@@ -10,7 +10,6 @@ from aiokafka import TopicPartition
 from aiokafka.producer import message_accumulator, producer
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from aiokafka.structs import OffsetAndMetadata
-from confluent_kafka.admin import AdminClient, NewTopic
 
 from recallq.errors import OutageError
 from recallq.store.checkpoints import Checkpoints, Mark, Promise
@@ -27,6 +26,7 @@ from recallq.stream.topics import ensure_topics
 from tests.faults.topologies import command
 from tests.support.records import delete_records, produce
 from tests.support.servers import redis_server
+from tests.support.topics import create_topic
 
 
 @pytest.fixture
@@ -141,9 +141,7 @@ async def test_a_backlog_is_taken_in_order_of_time_across_partitions(stage):
     settings = stage.settings.model_copy(
         update={"namespace": f"{stage.settings.namespace}-b", "partitions": 3}
     )
-    admin = AdminClient({"bootstrap.servers": settings.kafka})
-    topic = NewTopic(settings.topics.events, 3)  # it keeps its producers' timestamps
-    admin.create_topics([topic])[topic.topic].result(30)
+    create_topic(settings, settings.topics.events, 3)  # it keeps its producers' timestamps
     await ensure_topics(settings, *settings.topics)
     first = int(time.time() * 1000) - 10_000
     records = [{"value": b"x", "partition": n % 3, "timestamp": first + n} for n in range(6000)]

@@ -37,7 +37,7 @@ async def read_commits(
     """For those of `partitions` that have a commit. Raises OutageError."""
     if not partitions:
         return {}
-    async with kafka_errors("read the group's offsets"):
+    async with kafka_errors("read the group's offsets", right="Describe"):
         while True:
             try:
                 commits = await admin.list_consumer_group_offsets(group, partitions=partitions)

@@ -7,7 +7,12 @@ from contextlib import asynccontextmanager, suppress
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+from aiokafka.errors import (
+    GroupAuthorizationFailedError,
+    KafkaError,
+    OffsetOutOfRangeError,
+    TopicAuthorizationFailedError,
+)
 
 from recallq.errors import OutageError, RecallqError
 from recallq.settings import Settings
@@ -15,7 +20,13 @@ from recallq.store.checkpoints import Promise
 from recallq.stream.commits import read_commits, to_commit
 from recallq.stream.fetching import Chunks, Fetcher
 from recallq.stream.header_names import tolerate_bad_header_names
-from recallq.stream.kafka import kafka_errors, open_admin, open_reader
+from recallq.stream.kafka import (
+    MissingAclError,
+    describe_error,
+    kafka_errors,
+    open_admin,
+    open_reader,
+)
 from recallq.stream.metadata import Metadata
 
 log = structlog.get_logger()
@@ -78,7 +89,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     async def poll(self, seconds: float) -> Chunks:
         """The records that are waiting, or the first to come within `seconds`.
 
-        Raises OutOfRangeError, or RecallqError when the consumer cannot go on.
+        Raises OutOfRangeError or MissingAclError, or RecallqError when the consumer cannot go on.
         """
         try:
             async with asyncio.timeout(seconds + 0.05):  # getmany outwaits any rebalance
@@ -88,8 +99,10 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             return {}
         except OffsetOutOfRangeError as error:
             raise OutOfRangeError(error.args[0]) from None
+        except (TopicAuthorizationFailedError, GroupAuthorizationFailedError) as error:
+            raise MissingAclError(f"Kafka: cannot consume: {describe_error(error)}") from error
         except KafkaError as error:
-            raise RecallqError(f"Kafka: cannot consume: {error}") from error
+            raise RecallqError(f"Kafka: cannot consume: {describe_error(error)}") from error
 
     def partition_count(self) -> int:
         """Of the events topic. It can trail the broker's by a few seconds."""
@@ -101,12 +114,12 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         return await read_commits(self.admin, self.settings.namespace, partitions)
 
     async def starts(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
-        async with kafka_errors("read offsets", 5):
+        async with kafka_errors("read offsets", 5, right="Describe"):
             return dict(await self._consumer.beginning_offsets(partitions))
 
     async def ends(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """How far each partition can be read: up to its oldest open transaction."""
-        async with kafka_errors("read offsets", 5):
+        async with kafka_errors("read offsets", 5, right="Describe"):
             return dict(await self._consumer.end_offsets(partitions))
 
     def commit(self, assignment: Assignment, promises: Mapping[TopicPartition, Promise]) -> None:

@@ -116,7 +116,7 @@ class Loop:
         """Process one batch, if one comes in time. Returns when it came, and its size."""
         wait = min(self._tick_at, self._settle_at()) - time.monotonic()
         try:
-            chunks = await self._group.poll(max(wait, 0))
+            chunks = await self._retry("kafka", self._group.poll, max(wait, 0))
         except OutOfRangeError as missing:
             assert self.ledger
             await self._retry("kafka", self.ledger.skip_missing, missing.offsets)

@@ -10,6 +10,7 @@ from zlib import crc32
 
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import TopicAuthorizationFailedError
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest_v4
 from aiokafka.protocol.types import (
@@ -24,7 +25,7 @@ from aiokafka.protocol.types import (
 
 from recallq.errors import OutageError
 from recallq.store.checkpoints import Lineage
-from recallq.stream.kafka import kafka_errors
+from recallq.stream.kafka import MissingAclError, kafka_errors, missing_acl
 
 _ANSWER_SECONDS: Final = 2  # for each broker
 _NO_TOPIC_ID: Final = bytes(16)
@@ -46,6 +47,10 @@ class Metadata:
         reply = await self._ask_any_broker(_DescribeTopics(topics))
         described = {}
         for topic in reply["topics"]:
+            if topic["error_code"] == TopicAuthorizationFailedError.errno:
+                raise MissingAclError(
+                    f"Kafka: {missing_acl('Describe', 'topic ' + topic['topic'])}"
+                )
             identity = f"{reply['cluster_id']} {topic.get('topic_id', _NO_TOPIC_ID).hex()}"
             for partition in topic["partitions"]:
                 # Where a broker gives no epoch, another leader is the next best sign of one.
