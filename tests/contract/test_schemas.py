@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from recallq.events import reasons
-from recallq.events.decoder import Decoder
+from recallq.events.decode import Decoder
 from recallq.events.event import DIRECTIONS, KINDS, QUESTION_TYPES, BadEventError
 from recallq.events.messages import FIELDS
 from recallq.settings import Settings

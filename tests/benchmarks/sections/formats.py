@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from recallq.errors import RecallqError
-from recallq.events.decoder import Decoder
-from recallq.events.logs import LogOptions, read_events
+from recallq.events.decode import Decoder
+from recallq.logfiles.logs import LogOptions, read_events
 from recallq.settings import Settings
 from tests.benchmarks.loads import encode, past_answers
 from tests.benchmarks.report import Figure, Row

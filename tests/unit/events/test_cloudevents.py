@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from recallq.events.decoder import Decoder
+from recallq.events.decode import Decoder
 from recallq.events.event import BadEventError
 from recallq.events.mapping_file import PRESETS
 from recallq.events.writing import encode

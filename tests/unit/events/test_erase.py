@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from recallq.events.decoder import Decoder
+from recallq.events.decode import Decoder
 from recallq.events.event import ERASE, BadEventError
-from recallq.events.logs import Log, LogOptions
+from recallq.logfiles.logs import Log, LogOptions
 from recallq.settings import Settings
 from tests.support import formats
 from tests.support.schema_registry import schema_registry

@@ -8,12 +8,12 @@ from collections import Counter
 import pytest
 
 from recallq.errors import RecallqError
-from recallq.events.decoder import Decoder
+from recallq.events.decode import Decoder
 from recallq.events.event import BadEventError, Event
-from recallq.events.logs import Log, LogOptions
 from recallq.events.messages import FIELDS
 from recallq.events.times import LATEST
 from recallq.events.writing import encode
+from recallq.logfiles.logs import Log, LogOptions
 from recallq.settings import Settings
 from tests.support.schema_registry import schema_registry
 from tests.support.schemas import SCHEMAS

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from recallq.errors import RecallqError
-from recallq.events.decoder import Decoder
+from recallq.events.decode import Decoder
 from recallq.events.event import BadEventError
 from recallq.events.native import NATIVE_HEADER
 from recallq.settings import Settings

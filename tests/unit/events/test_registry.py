@@ -9,7 +9,7 @@ from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.serialization import MessageField
 
 from recallq.errors import OutageError, RecallqError
-from recallq.events.decoder import Decoder
+from recallq.events.decode import Decoder
 from recallq.events.event import BadEventError
 from recallq.settings import Settings
 from tests.support.schema_registry import avro_record, schema_registry

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from recallq.events.decoder import Decoder
+from recallq.events.decode import Decoder
 from recallq.events.event import QUESTION_TYPES, BadEventError
 from recallq.settings import Settings
 from tests.support.schemas import SCHEMAS

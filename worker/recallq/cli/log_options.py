@@ -21,7 +21,7 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
-        from recallq.events.logs import LogOptions
+        from recallq.logfiles.logs import LogOptions
         from recallq.settings import load_settings
 
         flags = {name: arguments.pop(name) for name in _HELP}

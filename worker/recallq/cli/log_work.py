@@ -16,7 +16,7 @@ from rich.markup import escape
 from recallq.cli.terminal import printable
 from recallq.errors import RecallqError
 from recallq.events.event import Event
-from recallq.events.logs import LogOptions, read_events
+from recallq.logfiles.logs import LogOptions, read_events
 
 Show = Callable[[str], None]
 

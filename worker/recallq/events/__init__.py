@@ -1,1 +1,1 @@
-"""Message types, and decoders for each wire format and log file."""
+"""What an event is, and how each wire format is read and written."""

@@ -16,7 +16,7 @@ from mode import Service
 from prometheus_client import disable_created_metrics
 
 from recallq.errors import RecallqError
-from recallq.events.decoder import Decoder
+from recallq.events.decode import Decoder
 from recallq.models.registry import load_model
 from recallq.settings import Settings
 from recallq.store.connection import connect

@@ -13,7 +13,7 @@ import structlog
 from aiokafka import ConsumerRecord, TopicPartition
 
 from recallq.errors import OutageError
-from recallq.events.decoder import Decoder
+from recallq.events.decode import Decoder
 from recallq.events.event import BadEventError
 from recallq.events.times import record_time
 from recallq.settings import Settings

@@ -15,8 +15,8 @@ from recallq.errors import RecallqError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from recallq.events.logs import LogOptions
     from recallq.lab.metrics import Metrics
+    from recallq.logfiles.logs import LogOptions
     from recallq.models.protocol import Floats, Ints
 
 _OUTPUT = click.Path(dir_okay=False, readable=False, writable=True)

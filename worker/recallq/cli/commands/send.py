@@ -13,8 +13,8 @@ from recallq.errors import RecallqError
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from recallq.events.logs import LogOptions
-    from recallq.events.outbox import Chunk, Outbox
+    from recallq.logfiles.logs import LogOptions
+    from recallq.logfiles.outbox import Chunk, Outbox
     from recallq.settings import Settings
 
 ROWS_SHOWN = 10
@@ -36,8 +36,8 @@ def command(
     """
     import asyncio
 
-    from recallq.events.logs import Log
-    from recallq.events.outbox import Outbox
+    from recallq.logfiles.logs import Log
+    from recallq.logfiles.outbox import Outbox
     from recallq.settings import load_settings
 
     with Log(file, log_options, for_sending=True) as log:

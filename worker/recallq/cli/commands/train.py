@@ -10,7 +10,7 @@ from recallq.cli.log_options import log_options
 from recallq.cli.terminal import print_table
 
 if TYPE_CHECKING:
-    from recallq.events.logs import LogOptions
+    from recallq.logfiles.logs import LogOptions
 
 
 @click.command("train")

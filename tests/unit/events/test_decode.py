@@ -4,7 +4,7 @@ import pytest
 
 from recallq.errors import RecallqError
 from recallq.events import event as codes
-from recallq.events.decoder import Decoder
+from recallq.events.decode import Decoder
 from recallq.events.event import BadEventError, Event, TermSet
 from recallq.events.writing import encode, encode_set
 from recallq.settings import Settings

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from recallq.events.event import Event, TermSet
-from recallq.events.logs import Log
 from recallq.events.writing import encode, encode_set
+from recallq.logfiles.logs import Log
 
 _CHUNK_EVENTS: Final = 30_000
 _CHUNK_SETS: Final = 50  # of up to a megabyte each

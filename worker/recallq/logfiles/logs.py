@@ -12,7 +12,6 @@ from typing import Any, Final, Self
 
 from recallq.errors import RecallqError
 from recallq.events import reasons
-from recallq.events.columns import Columns
 from recallq.events.event import ERASE, KINDS, BadEventError, Event, TermSet
 from recallq.events.mapping import Document, load_mapping
 from recallq.events.messages import MAX_SET_BYTES, SET_AND_TERM
@@ -23,10 +22,11 @@ from recallq.events.native import (
     validate,
 )
 from recallq.events.reasons import FieldError
-from recallq.events.rows import Rows, read_rows
 from recallq.events.spelling import is_erase
 from recallq.events.times import TimeParser
 from recallq.events.writing import encode_set
+from recallq.logfiles.columns import Columns
+from recallq.logfiles.rows import Rows, read_rows
 
 # What a row turned out to be. None is a row that the mapping skips.
 Entry = Event | TermSet | BadEventError | None

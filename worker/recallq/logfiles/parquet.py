@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recallq.errors import RecallqError
-from recallq.events.columns import Columns
 from recallq.events.mapping import Document
+from recallq.logfiles.columns import Columns
 
 _BATCH_ROWS: Final = 4096
 _BUFFER_BYTES: Final = 1 << 20  # without a buffer, a whole row group is read at once

@@ -13,12 +13,12 @@ from typing import IO, Any, Final, NamedTuple
 
 from recallq.errors import RecallqError
 from recallq.events import reasons
-from recallq.events.columns import Columns
 from recallq.events.event import BadEventError
 from recallq.events.mapping import Document
 from recallq.events.messages import MAX_SET_BYTES
 from recallq.events.native import parse_object
 from recallq.events.reasons import FieldError
+from recallq.logfiles.columns import Columns
 
 _HEADER_WITHIN: Final = 50  # lines
 _DELIMITERS: Final = ",;\t|"
@@ -157,7 +157,7 @@ def _json_row(line: str) -> Document | BadEventError:
 
 def _parquet_rows(stream: IO[bytes], columns: Columns, in_place: bool) -> Rows:
     try:
-        from recallq.events.parquet import read_parquet
+        from recallq.logfiles.parquet import read_parquet
     except ImportError:
         raise RecallqError("reading Parquet needs: pip install 'recallq[parquet]'") from None
     with ExitStack() as stack:

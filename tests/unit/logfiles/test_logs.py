@@ -10,7 +10,7 @@ import pytest
 
 from recallq.errors import RecallqError
 from recallq.events.event import BadEventError
-from recallq.events.logs import Log, LogOptions, read_events
+from recallq.logfiles.logs import Log, LogOptions, read_events
 from tests.support.schemas import SCHEMAS
 
 HEADER = "user_id,term_id,answered_at,correct,score,question_type\n"

@@ -1,0 +1,1 @@
+"""Log files (CSV, TSV, JSON Lines and Parquet) read as events."""
