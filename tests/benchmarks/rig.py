@@ -15,10 +15,10 @@ from redis import Redis
 from recallq.dev.process import HOST, free_port
 from recallq.dev.redis_server import RedisServer
 from recallq.errors import RecallqError
+from recallq.kafka.connection import open_admin
+from recallq.kafka.producer import Producer
+from recallq.kafka.topics import ensure_topics
 from recallq.settings import Settings
-from recallq.stream.kafka import open_admin
-from recallq.stream.producer import Producer
-from recallq.stream.topics import ensure_topics
 from tests.benchmarks.loads import encode
 from tests.benchmarks.report import Figure
 from tests.benchmarks.seeding import seed

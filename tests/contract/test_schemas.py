@@ -10,8 +10,8 @@ from recallq.events import reasons
 from recallq.events.decode import Decoder
 from recallq.events.event import DIRECTIONS, KINDS, QUESTION_TYPES, BadEventError
 from recallq.events.messages import FIELDS
+from recallq.kafka.dead_letters import ERROR, ORIGIN, REASON, TRUNCATED
 from recallq.settings import Settings
-from recallq.stream.dead_letters import ERROR, ORIGIN, REASON, TRUNCATED
 from tests.support.schemas import SCHEMAS, generate
 from tests.support.undecoded import record
 

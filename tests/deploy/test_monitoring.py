@@ -8,7 +8,7 @@ import pytest
 import yaml
 from prometheus_client import generate_latest
 
-from recallq.stream.metrics import Metrics
+from recallq.service.metrics import Metrics
 from tests.support.servers import tool_on_path
 
 ROOT = Path(__file__).parents[2]

@@ -22,8 +22,8 @@ from confluent_kafka.serialization import MessageField
 from recallq.cli.main import main
 from recallq.client.inspection import inspect
 from recallq.events.mapping_file import PRESETS
+from recallq.kafka.topics import ensure_topics
 from recallq.settings import Settings
-from recallq.stream.topics import ensure_topics
 from tests.support import formats
 from tests.support import records as raw
 from tests.support.docs import code_blocks

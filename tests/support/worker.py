@@ -84,9 +84,9 @@ async def drained(settings, *workers, timeout=120):
     """Returns once Redis holds all that is in the log. Fails at once if one of `workers` exits."""
     # Imported here, so that the fault suite can run workers without loading the product's insides.
     from recallq.errors import OutageError
+    from recallq.kafka.lag import open_lag_reader
     from recallq.store.checkpoints import Checkpoints
     from recallq.store.connection import connect
-    from recallq.stream.lag import open_lag_reader
 
     deadline, lag = time.monotonic() + timeout, None
     while True:

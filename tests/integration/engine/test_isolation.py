@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from recallq.events.event import TermSet
+from recallq.service.batches import decode_all
 from recallq.store.sets import SetUpdate
-from recallq.stream.batches import decode_all
 from recallq.stream.engine import updater
 from recallq.stream.engine.isolation import MOST_FAILURES_IN_A_ROW, Fuse
 from tests.support.events import answer, erasure

@@ -10,7 +10,7 @@ from recallq.store.keys import Keys
 from recallq.store.queues import Queues
 
 if TYPE_CHECKING:
-    from recallq.stream.producer import Producer
+    from recallq.kafka.producer import Producer
 
 # A client is often dropped just before its loop ends, which would cut short a close under way.
 _GRACE_SECONDS = 1
@@ -39,7 +39,7 @@ class Connections:
             return self._queues
 
     async def producer(self) -> "Producer":
-        from recallq.stream.producer import Producer  # an app that only reads never loads Kafka
+        from recallq.kafka.producer import Producer  # an app that only reads never loads Kafka
 
         async with self._connecting_kafka:
             if self._producer is None:

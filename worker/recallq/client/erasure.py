@@ -8,10 +8,10 @@ import msgspec
 from recallq.client.inspection import inspect
 from recallq.errors import RecallqError
 from recallq.events.native import event_from_json
+from recallq.kafka.producer import Producer
+from recallq.kafka.topics import STAMPED_BY_BROKER
 from recallq.settings import Settings
-from recallq.stream.batches import STAMPED_BY_BROKER
 from recallq.stream.engine import Engine
-from recallq.stream.producer import Producer
 from recallq.study.erasure import EVERY_PARTITION, Place
 
 

@@ -17,9 +17,9 @@ from recallq.dev.lifetime import run_until_interrupted
 from recallq.dev.page.server import serve_page
 from recallq.dev.servers import Servers, local_servers
 from recallq.dev.worker import Worker
+from recallq.kafka.lag import open_lag_reader
 from recallq.settings import Settings, load_settings
 from recallq.store.keys import Keys
-from recallq.stream.lag import open_lag_reader
 
 _WATCHED = LEARNERS[0]
 # Any other setting could name, or hold the secrets of, a server that this run did not start.

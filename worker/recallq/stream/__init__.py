@@ -1,1 +1,1 @@
-"""The only Faust and Kafka code, and the loop that joins Kafka to Redis."""
+"""Joins decoded events to Redis."""

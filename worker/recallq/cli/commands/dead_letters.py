@@ -11,9 +11,9 @@ from recallq.cli.terminal import print_json, printable
 from recallq.events.reasons import ALL as ALL_REASONS
 
 if TYPE_CHECKING:
+    from recallq.kafka.dead_letters import Letter
+    from recallq.kafka.replay import Progress
     from recallq.settings import Settings
-    from recallq.stream.dead_letters import Letter
-    from recallq.stream.replay import Progress
 
 reason_option = click.option(
     "--reason",
@@ -66,8 +66,8 @@ def replay_letters(reasons: tuple[str, ...], **flags: str | None) -> None:
     """Send refused records to the workers again. Safe to repeat."""
     import asyncio
 
+    from recallq.kafka.replay import replay
     from recallq.settings import load_settings
-    from recallq.stream.replay import replay
 
     with _progress("Replaying") as progress:
         counts = asyncio.run(replay(load_settings(**flags), reasons, progress))
@@ -86,7 +86,7 @@ async def _summarise(
 ) -> tuple[dict[str, int], dict[str, Letter]]:
     from collections import Counter
 
-    from recallq.stream.replay import read_letters
+    from recallq.kafka.replay import read_letters
 
     counts: Counter[str] = Counter()
     latest = {}
@@ -97,7 +97,7 @@ async def _summarise(
 
 
 async def _print_each(settings: Settings, reasons: tuple[str, ...]) -> None:
-    from recallq.stream.replay import read_letters
+    from recallq.kafka.replay import read_letters
 
     async for letters in read_letters(settings, reasons, lambda *_: None):
         for letter in letters:

@@ -68,7 +68,7 @@ def _check(outbox: Outbox) -> None:
 async def _publish(outbox: Outbox, settings: Settings) -> None:
     import asyncio
 
-    from recallq.stream.producer import Producer
+    from recallq.kafka.producer import Producer
 
     async with Producer(settings) as producer:
         for chunk in _with_progress(outbox, "Sending"):

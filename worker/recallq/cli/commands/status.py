@@ -9,10 +9,10 @@ from recallq.cli.terminal import print_json, print_table
 from recallq.errors import RecallqError
 
 if TYPE_CHECKING:
+    from recallq.kafka.lag import PartitionLag
+    from recallq.kafka.report import Report
     from recallq.settings import Settings
     from recallq.store.losses import Loss
-    from recallq.stream.lag import PartitionLag
-    from recallq.stream.report import Report
 
 
 @click.command()
@@ -31,8 +31,8 @@ def command(as_json: bool, acknowledge_losses: bool, **flags: str | None) -> Non
     """
     import asyncio
 
+    from recallq.kafka.report import acknowledge, read_report
     from recallq.settings import load_settings
-    from recallq.stream.report import acknowledge, read_report
 
     settings = load_settings(**flags)
     report = asyncio.run(read_report(settings))

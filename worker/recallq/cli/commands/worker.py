@@ -20,6 +20,6 @@ def command(**flags: str | None) -> None:
 
     settings = load_settings(**flags)
 
-    from recallq.stream.app import run_worker
+    from recallq.service.app import run_worker
 
     run_worker(settings)

@@ -1,0 +1,1 @@
+"""All that talks to Kafka: consuming, producing, offsets, topics and dead letters."""
