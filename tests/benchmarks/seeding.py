@@ -4,8 +4,8 @@ import re
 import time
 from collections import defaultdict
 
+from recallq.events.decode import event_from_fields
 from recallq.events.event import TermSet
-from recallq.events.native import event_from_fields
 from recallq.models.registry import load_model
 from recallq.store.commands import split, write
 from recallq.store.connection import connect

@@ -106,6 +106,56 @@ def test_the_default_id_never_changes():
     assert event.event_id == "0538082b09de86fc"
 
 
+@pytest.mark.parametrize(
+    ("fields", "stored_id"),
+    [
+        (
+            {"term_id": "niño", "correct": False, "answered_at": "2027-01-02T10:00:00.250Z"},
+            "5b39fbb890f1c91f",
+        ),
+        (
+            {
+                "term_id": 7,
+                "score": 0.75,
+                "grade": 3,
+                "trials": 4,
+                "direction": "reverse",
+                "question_type": "true_false",
+                "answered_at": "2027-01-02T10:00:00.250Z",
+            },
+            "050f23315475cc95",
+        ),
+        ({"term_id": "perro", "grade": 1, "event_source": "app"}, "70ba5b02a62435aa"),
+        (
+            {"term_id": "perro", "score": -0.0, "answered_at": "2100-01-01T00:00:00Z"},
+            "a5c4a842b36b634a",
+        ),
+        (
+            {
+                "type": "view",
+                "term_id": "perro",
+                "direction": "reverse",
+                "at": "2027-01-02T10:00:00.250Z",
+            },
+            "182b21b1b1bdf330",
+        ),
+        (
+            {
+                "type": "open",
+                "set_id": "spanish-1",
+                "exam_at": 2000000000.0,
+                "at": "2027-01-02T10:00:00.250Z",
+            },
+            "fa6ffe9b3b4e1e8a",
+        ),
+        ({"type": "erase", "at": "2027-01-02T10:00:00.250Z"}, "1c1d8d298325f355"),
+    ],
+)
+def test_every_kind_and_field_keeps_its_default_id(fields, stored_id):
+    event = DECODER.decode(record({"user_id": "ana", **fields}, timestamp=1_800_000_000_000))
+    assert event.event_id == stored_id
+
+
 def test_the_default_id_follows_meaning_and_not_spelling():
     spelled_out = decode(user_id="7", set_id="default", direction="forward", correct=None, score=1)
     assert decode(user_id=7).event_id == spelled_out.event_id

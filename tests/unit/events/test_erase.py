@@ -6,7 +6,7 @@ import pytest
 
 from recallq.events.decode import Decoder
 from recallq.events.event import ERASE, BadEventError
-from recallq.logfiles.logs import Log, LogOptions
+from recallq.logfiles.logs import LogFile, LogOptions
 from recallq.settings import Settings
 from tests.support import formats
 from tests.support.schema_registry import schema_registry
@@ -32,7 +32,7 @@ def from_topic(message, **settings):
 
 def from_file(folder, content, **options):
     (folder / "log").write_bytes(content)
-    with Log(folder / "log", LogOptions(**options), for_sending=True) as log:
+    with LogFile(folder / "log", LogOptions(**options), for_sending=True) as log:
         ((_, entry),) = log
     return entry
 

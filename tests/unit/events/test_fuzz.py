@@ -13,7 +13,7 @@ from recallq.events.event import BadEventError, Event
 from recallq.events.messages import FIELDS
 from recallq.events.times import LATEST
 from recallq.events.writing import encode
-from recallq.logfiles.logs import Log, LogOptions
+from recallq.logfiles.logs import LogFile, LogOptions
 from recallq.settings import Settings
 from tests.support.schema_registry import schema_registry
 from tests.support.schemas import SCHEMAS
@@ -115,7 +115,7 @@ def test_files(tmp_path, name):
             damaged(rng, gzip.compress(clean, mtime=0) if rng.random() < 0.1 else clean)
         )
         try:
-            with Log(path, LogOptions(mapping, user="ana"), for_sending=True) as log:
+            with LogFile(path, LogOptions(mapping, user="ana"), for_sending=True) as log:
                 outcomes.update(check(entry) for _, entry in log)
         except RecallqError as error:
             check(error)

@@ -5,7 +5,7 @@ import pytest
 from recallq.errors import RecallqError
 from recallq.events.decode import Decoder
 from recallq.events.event import BadEventError
-from recallq.events.native import NATIVE_HEADER
+from recallq.events.messages import NATIVE_HEADER
 from recallq.settings import Settings
 from tests.support.schemas import SCHEMAS
 from tests.support.undecoded import ANSWER, record

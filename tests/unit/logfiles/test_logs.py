@@ -10,7 +10,7 @@ import pytest
 
 from recallq.errors import RecallqError
 from recallq.events.event import BadEventError
-from recallq.logfiles.logs import Log, LogOptions, read_events
+from recallq.logfiles.logs import LogFile, LogOptions, read_events
 from tests.support.schemas import SCHEMAS
 
 HEADER = "user_id,term_id,answered_at,correct,score,question_type\n"
@@ -131,7 +131,7 @@ def test_an_unreadable_file_is_named_with_the_cause(read, content, options, mess
 def test_bad_rows_come_with_their_lines_among_the_good(save):
     good = "a,t,1767348000,true,,\n"
     rows = ['"a\nb",t,1767348000,1,,\n', "\n", "a,t,1767348000,,0,5,written\n", good, "Total,2\n"]
-    with Log(save(f'Title\n{HEADER}{"".join(rows)}"a,t\n{good}'), LogOptions()) as log:
+    with LogFile(save(f'Title\n{HEADER}{"".join(rows)}"a,t\n{good}'), LogOptions()) as log:
         entries = list(log)
     lines = [(line, isinstance(entry, BadEventError)) for line, entry in entries]
     assert lines == [(3, False), (6, True), (7, False), (8, True), (9, True)]
@@ -146,7 +146,7 @@ def test_a_bad_row_is_named_before_a_later_line_that_ends_the_reading(read):
 
 def test_json_lines_go_on_after_a_broken_first_line(save):
     good = json.dumps({"user_id": "a", "term_id": "t", "correct": "yes", "answered_at": 2e9})
-    with Log(save(f"id\n{good}\r\n\n[1]\n{good}"), LogOptions()) as log:
+    with LogFile(save(f"id\n{good}\r\n\n[1]\n{good}"), LogOptions()) as log:
         lines = [(line, isinstance(entry, BadEventError)) for line, entry in log]
     assert lines == [(1, True), (2, False), (4, True), (5, False)]
 

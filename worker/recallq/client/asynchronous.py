@@ -9,9 +9,10 @@ from typing import Any, Final, NamedTuple, Self
 
 from recallq.client.connections import Connections
 from recallq.errors import RecallqError
+from recallq.events.decode import event_from_fields
 from recallq.events.event import UNDO, UNDO_PREFIX
 from recallq.events.messages import QuestionType
-from recallq.events.native import event_from_fields, set_from_fields
+from recallq.events.sets import set_from_fields
 from recallq.events.times import to_datetime
 from recallq.events.writing import encode, encode_set
 from recallq.settings import Settings, load_settings

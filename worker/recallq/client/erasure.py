@@ -7,7 +7,7 @@ import msgspec
 
 from recallq.client.inspection import inspect
 from recallq.errors import RecallqError
-from recallq.events.native import event_from_json
+from recallq.events.decode import event_from_json
 from recallq.kafka.producer import Producer
 from recallq.kafka.topics import STAMPED_BY_BROKER
 from recallq.settings import Settings

@@ -2,21 +2,16 @@
 
 from base64 import b64decode
 from collections.abc import Callable, Container, Iterable
-from typing import Any, Final
+from typing import Any
 
 from recallq.events import reasons, xapi
+from recallq.events.documents import Document, find, parse_object, steps
+from recallq.events.envelope import in_envelope
 from recallq.events.event import BadEventError
 from recallq.events.mapping_file import XAPI, MappingFile, Rule, read_mapping_file
 from recallq.events.messages import FIELDS, SET_AND_TERM
-from recallq.events.native import parse_object
-from recallq.events.paths import find, steps
 from recallq.events.reasons import FieldError, brief
 from recallq.events.spelling import as_number, as_text, is_erase
-
-KEY: Final = "$key"
-HEADER: Final = "$header."
-
-Document = dict[str, Any]
 
 
 class Mapping:
@@ -50,8 +45,8 @@ class Mapping:
         self.paths.update(path for _, path in self._native_paths)
         self.paths.update(rule.unless for rule in file.fields.values() if rule.unless)
         self.paths.update(file.base64.values())
-        self.envelope_paths = [path for path in self.paths if _in_envelope(path)]
-        self._envelope_filters = [test for test in self._filters if _in_envelope(test[0])]
+        self.envelope_paths = [path for path in self.paths if in_envelope(path)]
+        self._envelope_filters = [test for test in self._filters if in_envelope(test[0])]
 
     def top_names(self) -> set[str]:
         """The names of the columns that a table could supply values in."""
@@ -123,10 +118,6 @@ def load_mapping(name: str | None) -> Mapping:
     if name is None:
         return NativeMapping()
     return XapiMapping() if name == XAPI else Mapping(read_mapping_file(name))
-
-
-def _in_envelope(path: str) -> bool:
-    return path == KEY or path.startswith((f"{KEY}.", HEADER))
 
 
 def _is_under(path: str, names: Container[str]) -> bool:

@@ -11,12 +11,15 @@ from pydantic import AfterValidator, ConfigDict, Field, StrictFloat, StrictInt, 
 from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict
 
+from recallq.events import reasons
 from recallq.events.event import MAX_TERMS_PER_DECK
 
 MAX_EVENT_BYTES: Final = 64 * 1024
 MAX_SET_BYTES: Final = 1024 * 1024
 MAX_ID_BYTES: Final = 256
 DEFAULT_SET: Final = "default"
+# recallq puts this on the records that it writes, so that a worker reads them with no mapping.
+NATIVE_HEADER: Final = ("recallq-format", b"native")
 
 # The choices exclude each other, so the first that fits will do. Seeking the best is slower.
 _FIRST_FIT: Final = Field(union_mode="left_to_right")
@@ -122,11 +125,18 @@ class SetDefinition(TypedDict):
     directions: NotRequired[Annotated[list[Direction], Field(min_length=1, fail_fast=True)] | None]
 
 
-FIELDS: Final = tuple(
-    {name: None for kind in (Answer, View, Undo, Open, Erase) for name in kind.__annotations__}
-)
+_EVENT_TYPES: Final = (Answer, View, Undo, Open, Erase)
+# The name of every field that some event has, once each.
+FIELDS: Final = tuple(dict.fromkeys(name for kind in _EVENT_TYPES for name in kind.__annotations__))
 
 # An answer needs no `type`, so it cannot be one of the tagged choices. It is tried first.
 Message = Annotated[
     Answer | Annotated[View | Undo | Open | Erase, Field(discriminator="type")], _FIRST_FIT
 ]
+
+
+def check_id_size(text: str, field: str) -> None:
+    """Raise BadEventError for too long an id. Pydantic counts characters; the limit is in bytes."""
+    size = len(text.encode())
+    if size > MAX_ID_BYTES:
+        raise reasons.too_large(field, size, MAX_ID_BYTES)

@@ -38,3 +38,12 @@ class FieldError(BadEventError):
 
 def too_large(what: str, size: int, limit: int) -> BadEventError:
     return FieldError(TOO_LARGE, what, f"{size:,} bytes is over the limit of {limit:,}")
+
+
+def missing(field: str) -> FieldError:
+    return FieldError(MISSING_FIELD, field, "missing")
+
+
+def needs_registry(part: str) -> BadEventError:
+    problem = f"The {part} seems to have a schema registry's frame: set RECALLQ_SCHEMA_REGISTRY"
+    return BadEventError(UNKNOWN_SCHEMA, problem)

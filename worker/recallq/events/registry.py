@@ -12,8 +12,8 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 from recallq.errors import OutageError, RecallqError
 from recallq.events import reasons
 from recallq.events.avro import AvroSchema
+from recallq.events.documents import parse_json
 from recallq.events.event import BadEventError
-from recallq.events.native import parse_json
 
 RECORD_NAME: Final = "$record"  # no Avro field can have this name
 
@@ -87,9 +87,8 @@ class Registry:
         try:
             if isinstance(name, uuid.UUID):
                 return self._with_references(self._client.get_schema_by_guid(str(name)))
-            if (
-                name >= 2**31
-            ):  # the registry's ids are signed, and it gives no clear answer to these
+            # The registry's ids are signed, and it gives no clear answer about a larger one.
+            if name >= 2**31:
                 raise SchemaRegistryError(404, _NOT_FOUND[-1], "")
             return self._with_references(self._client.get_schema(name))
         except SchemaRegistryError as error:

@@ -4,8 +4,8 @@ from hashlib import sha1
 from typing import Any, Final
 
 from recallq.events import reasons
+from recallq.events.documents import find
 from recallq.events.event import BadEventError
-from recallq.events.paths import find
 from recallq.events.reasons import FieldError
 
 _PARENT: Final = "context.contextActivities.parent"

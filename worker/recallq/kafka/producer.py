@@ -12,7 +12,7 @@ from aiokafka.errors import ClusterAuthorizationFailedError
 from aiokafka.partitioner import murmur2
 from aiokafka.structs import RecordMetadata
 
-from recallq.events.native import NATIVE_HEADER
+from recallq.events.messages import NATIVE_HEADER
 from recallq.kafka.connection import MissingAclError, client_options, kafka_errors, missing_acl
 from recallq.kafka.topics import MAX_RECORD_BYTES, ensure_topics
 from recallq.settings import Settings

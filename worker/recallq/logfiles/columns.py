@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 
 from recallq.errors import RecallqError
+from recallq.events.documents import steps
 from recallq.events.mapping import Mapping
 from recallq.events.messages import OUTCOMES
-from recallq.events.paths import steps
 from recallq.events.reasons import brief
 
 

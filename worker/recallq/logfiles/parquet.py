@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recallq.errors import RecallqError
-from recallq.events.mapping import Document
+from recallq.events.documents import Document
 from recallq.logfiles.columns import Columns
 
 _BATCH_ROWS: Final = 4096

@@ -13,10 +13,9 @@ from typing import IO, Any, Final, NamedTuple
 
 from recallq.errors import RecallqError
 from recallq.events import reasons
+from recallq.events.documents import Document, parse_object
 from recallq.events.event import BadEventError
-from recallq.events.mapping import Document
 from recallq.events.messages import MAX_SET_BYTES
-from recallq.events.native import parse_object
 from recallq.events.reasons import FieldError
 from recallq.logfiles.columns import Columns
 

@@ -36,12 +36,12 @@ def command(
     """
     import asyncio
 
-    from recallq.logfiles.logs import Log
+    from recallq.logfiles.logs import LogFile
     from recallq.logfiles.outbox import Outbox
     from recallq.settings import load_settings
 
-    with Log(file, log_options, for_sending=True) as log:
-        outbox = Outbox(log)
+    with LogFile(file, log_options, for_sending=True) as log_file:
+        outbox = Outbox(log_file)
         try:
             if check:
                 _check(outbox)
@@ -52,7 +52,7 @@ def command(
                 click.echo(problem, err=True)
     summary = f"{'Would send' if check else 'Sent'} {outbox.summary()}."
     if outbox.refused:
-        raise RecallqError(f"{log.name} has bad rows. {summary}")
+        raise RecallqError(f"{log_file.name} has bad rows. {summary}")
     click.echo(summary, err=check)
 
 
@@ -74,7 +74,7 @@ async def _publish(outbox: Outbox, settings: Settings) -> None:
         for chunk in _with_progress(outbox, "Sending"):
             await asyncio.gather(*(producer.send_set(*entry) for entry in chunk.sets.items()))
             await producer.send_events(chunk.events)
-            if outbox.log.share_read() is None:  # a pipe can block the loop for any time
+            if outbox.file.share_read() is None:  # a pipe can block the loop for any time
                 await producer.flush()
 
 
@@ -84,8 +84,8 @@ def _with_progress(outbox: Outbox, verb: str) -> Iterator[Chunk]:
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task(verb, total=None if outbox.log.share_read() is None else 1)
+        task = progress.add_task(verb, total=None if outbox.file.share_read() is None else 1)
         for chunk in outbox.chunks():
             yield chunk
             description = f"{verb}: {outbox.events:,} events"
-            progress.update(task, completed=outbox.log.share_read(), description=description)
+            progress.update(task, completed=outbox.file.share_read(), description=description)

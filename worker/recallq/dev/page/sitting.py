@@ -13,8 +13,8 @@ from recallq.client.erasure import erase
 from recallq.client.inspection import inspect
 from recallq.dev.page.charts import chart
 from recallq.dev.page.words import MEANINGS, SET_ID, matches, sides
+from recallq.events.decode import event_from_json
 from recallq.events.event import DIRECTIONS, Event
-from recallq.events.native import event_from_json
 from recallq.models.protocol import Model, Questions
 from recallq.settings import Settings
 from recallq.store.keys import Keys
