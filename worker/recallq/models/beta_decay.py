@@ -1,183 +1,269 @@
 """Ebisu's mathematics: a Beta belief about recall p at time 1, where recall at time t is p**t.
 
-Times here are multiples of the belief's own time. Every row is computed independently.
+Times here are multiples of the belief's own time. To *rebalance* a belief is to move it to its
+half-life, where Beta(shape, shape) has the same mean and variance. The result is a `Balanced`.
 """
 
-from collections.abc import Callable
-from typing import Final
+import math
+from typing import Final, NamedTuple
 
 import numpy as np
 
+from recallq.compiled import compiled
 from recallq.models.protocol import Floats
 
-# log E[p**t] plus a constant per row, for `t` with one column per row.
-LogMoment = Callable[[Floats], Floats]
-
 MIN_SHAPE: Final = 0.1
-MAX_SHAPE: Final = 1e5  # the variance of a sharper belief is lost in rounding
-_LOG_2: Final = float(np.log(2))
-_NARROWEST_STEP: Final = 1e-4  # relative; balances rounding against curvature
-_SOLVER_REACH: Final = 80.0  # in log time, either side of the first estimate
-_SOLVER_TOLERANCE: Final = 1e-6  # on the last step; the error left is about its 1.6th power
-_SOLVER_STEPS: Final = 60  # four are usual
-_GRID: Final = np.linspace(0.0, 1.0, 128)
-_NEGLIGIBLE: Final = 30.0  # log density below the peak
+MAX_SHAPE: Final = 1e5  # The variance of a sharper belief is lost in rounding.
+
+_LOG_2: Final = math.log(2)
+_NARROWEST_STEP: Final = 1e-4  # It is relative, and balances rounding against curvature.
+
+_SOLVER_REACH: Final = 80.0  # In log time, on either side of the first estimate.
+_SOLVER_TOLERANCE: Final = 1e-6  # On the last step. The error left is about its 1.6th power.
+_SOLVER_STEPS: Final = 60  # Four are usual.
+_USUAL_SLOPE: Final = 0.9
+
+_GRID_POINTS: Final = 128
+_GRID_ROUNDS: Final = 4
+_WIDEST_GRID: Final = (-90.0, 20.0)  # In log(-log p).
+_NEGLIGIBLE: Final = 30.0  # In log density, below the peak.
 
 
-def log_gamma_ratio(x: Floats, beta: Floats) -> Floats:
-    """log(Γ(x) / Γ(x + beta)) - beta. At x = alpha + t, this is log E[p**t] plus a constant.
+class Balanced(NamedTuple):
+    shape: float
+    halflife: float
 
-    Stirling's series at x + 4, good to 3e-9. A difference of SciPy's log-gammas takes several
-    times as long, and cancels at large x.
+
+class Belief(NamedTuple):
+    """Beta(alpha, beta), times the likelihood of one result at time `gap`.
+
+    The likelihood is given by the result's chance had the learner recalled the card, and had they
+    forgotten it. Equal chances say nothing, and leave the plain Beta.
     """
-    both = np.array((x, x + beta))
-    rising = both + 3.0
-    rising *= both
-    rising *= rising + 2.0  # x (x + 1) (x + 2) (x + 3), which is Γ(x + 4) / Γ(x)
-    both += 4.0
-    tails = _stirling_tail(both)
-    ratio: Floats = np.log(rising[1] / rising[0])
-    ratio += tails[0] - tails[1]
-    ratio -= (both[0] - 0.5) * np.log1p(beta / both[0])
-    ratio -= beta * np.log(both[1])
+
+    alpha: float
+    beta: float
+    gap: float
+    if_recalled: float
+    if_forgotten: float
+
+
+class Grid(NamedTuple):
+    """A belief as weights on some values of -log p, which is the rate of forgetting."""
+
+    rates: Floats
+    weights: Floats
+
+
+@compiled
+def log_gamma_ratio(x: float, beta: float) -> float:
+    """Return log(Γ(x) / Γ(x + beta)) - beta. At alpha + t, that is log E[p**t] plus a constant.
+
+    It is Stirling's series at x + 4, and is good to 3e-9. A difference of log-gammas would
+    cancel at large x.
+    """
+    low = x + 4
+    high = x + beta + 4
+    ratio = math.log(_rising_factorial(x + beta) / _rising_factorial(x))
+    ratio += _stirling_tail(low) - _stirling_tail(high)
+    ratio -= (low - 0.5) * math.log1p(beta / low)
+    ratio -= beta * math.log(high)
     return ratio
 
 
-def _stirling_tail(x: Floats) -> Floats:
-    """log Γ(x) - ((x - 1/2) log x - x + log √(2π))."""
-    square = x * x
-    tail = (-1 / 1680) / square
-    for coefficient in (1 / 1260, -1 / 360):
-        tail += coefficient
-        tail /= square
-    tail += 1 / 12
-    tail /= x
-    return tail
+@compiled
+def _rising_factorial(x: float) -> float:
+    """Return Γ(x + 4) / Γ(x)."""
+    return x * (x + 1) * (x + 2) * (x + 3)
 
 
-def rough_halflife(alpha: Floats, beta: Floats) -> Floats:
-    """Within a few percent for usual beliefs: it takes -log p to be Gamma distributed."""
-    return np.maximum(alpha + (beta - 1) / 2, alpha / 2) * np.expm1(_LOG_2 / beta)
+@compiled
+def _stirling_tail(x: float) -> float:
+    """Return log Γ(x) - ((x - 1/2) log x - x + log √(2π))."""
+    y = 1 / x
+    return (1 / 12) * y - (1 / 360) * y**3 + (1 / 1260) * y**5 - (1 / 1680) * y**7
 
 
-def time_until(alpha: Floats, beta: Floats, recall: float) -> Floats:
-    """When expected recall falls to `recall`."""
-    start = log_gamma_ratio(alpha, beta)
-    return _solve(
-        lambda time: start - log_gamma_ratio(alpha + time, beta),
-        -np.log(recall),
-        rough_halflife(alpha, beta),
-    )
+@compiled
+def rough_halflife(alpha: float, beta: float) -> float:
+    """It takes -log p to be Gamma distributed, which is within a few percent for usual beliefs."""
+    return max(alpha + (beta - 1) / 2, alpha / 2) * math.expm1(_LOG_2 / beta)
 
 
-def balanced(alpha: Floats, beta: Floats) -> tuple[Floats, Floats]:
-    """The same belief at its half-life, as (shape, half-life)."""
-    return _rebalance(lambda time: log_gamma_ratio(alpha + time, beta), rough_halflife(alpha, beta))
+@compiled
+def time_until(alpha: float, beta: float, recall: float) -> float:
+    """Return the time at which the expected recall of Beta(alpha, beta) falls to `recall`."""
+    belief = _plain(alpha, beta)
+    start = _log_moment(belief, None, 0.0)
+    return _solve(belief, None, start, -math.log(recall), rough_halflife(alpha, beta))
 
 
-def after_one_trial(
-    alpha: Floats, beta: Floats, gap: Floats, if_recalled: Floats, if_forgotten: Floats
-) -> tuple[Floats, Floats]:
-    """(shape, half-life) after a result with these likelihoods, at time `gap`."""
-    with np.errstate(divide="ignore"):
-        log_if_recalled, log_if_forgotten = np.log(if_recalled), np.log(if_forgotten)
-
-    def log_moment(time: Floats) -> Floats:
-        base, log_recall = _ratio_and_drop(alpha + time, beta, gap)
-        lapse = log_if_forgotten + np.log(-np.expm1(log_recall))
-        moment: Floats = base + np.logaddexp(log_if_recalled + log_recall, lapse)
-        return moment
-
-    # A sure hit adds `gap` to alpha, and an early miss adds one to beta.
-    expected = np.exp2(-gap / rough_halflife(alpha, beta))
-    estimate = rough_halflife(
-        alpha + gap * (if_forgotten == 0), beta + expected * (if_recalled == 0)
-    )
-    return _rebalance(log_moment, estimate)
+@compiled
+def balanced(alpha: float, beta: float) -> Balanced:
+    return _rebalance(_plain(alpha, beta), None, rough_halflife(alpha, beta))
 
 
-def after_failures(
-    alpha: Floats, beta: Floats, gap: Floats, failures: Floats
-) -> tuple[Floats, Floats]:
-    """(shape, half-life) after one or more failed trials at time `gap`.
+@compiled
+def after_one_trial(belief: Belief) -> Balanced:
+    alpha, beta, gap, if_recalled, if_forgotten = belief
+    if if_forgotten == 0:
+        return balanced(alpha + gap, beta)  # A sure hit multiplies the density by p**gap.
+    if if_recalled == 0:
+        # An early miss is much like adding one to beta, which gives the solver a better start.
+        beta += math.pow(2.0, -gap / rough_halflife(alpha, beta))
+    return _rebalance(belief, None, rough_halflife(alpha, beta))
 
-    The closed form is an alternating sum that cancels to noise, so this integrates over
-    log(-log p) instead, at a cost that does not depend on the number of trials.
+
+@compiled
+def after_trials(alpha: float, beta: float, gap: float, hits: float, misses: float) -> Balanced:
+    """Apply the binomial update, at a cost that does not depend on the number of trials.
+
+    Its closed form is an alternating sum that cancels to noise, so misses are integrated instead.
     """
-    rates, weights = _posterior_grid(*(x[:, None] for x in (alpha, beta, gap, failures)))
+    alpha += gap * hits
+    if misses == 0:
+        return balanced(alpha, beta)
+    grid = _grid_after_misses(alpha, beta, gap, misses)
+    total_weight = 0.0
+    total_rate = 0.0
+    for i in range(_GRID_POINTS):
+        total_weight += grid.weights[i]
+        total_rate += grid.weights[i] * grid.rates[i]
+    mean_rate = total_rate / total_weight
+    return _rebalance(_plain(alpha, beta), grid, _LOG_2 / mean_rate)
 
-    def log_moment(time: Floats) -> Floats:
-        moment: Floats = np.log((weights * np.exp(-rates * time[:, None])).sum(axis=1))
-        return moment
 
-    mean_rate = (weights * rates).sum(axis=1) / weights.sum(axis=1)
-    return _rebalance(log_moment, _LOG_2 / mean_rate)
+@compiled
+def _plain(alpha: float, beta: float) -> Belief:
+    return Belief(alpha, beta, 0.0, 1.0, 1.0)
 
 
-def _ratio_and_drop(x: Floats, beta: Floats, gap: Floats) -> tuple[Floats, Floats]:
-    """`log_gamma_ratio` at x, and its change from there to x + gap.
+@compiled
+def _log_moment(belief: Belief, grid: Grid | None, time: float) -> float:
+    """Return log E[p**time] plus a constant. A grid, if there is one, stands for the belief."""
+    if grid is not None:
+        moment = 0.0
+        for i in range(_GRID_POINTS):
+            moment += grid.weights[i] * math.exp(-grid.rates[i] * time)
+        return math.log(moment)
 
-    Over a tiny gap the change would cancel to nothing, so it is scaled down from a wider
+    x = belief.alpha + time
+    of_prior = log_gamma_ratio(x, belief.beta)
+    if belief.if_recalled == belief.if_forgotten:
+        return of_prior
+    log_recall = _log_recall(x, belief.beta, belief.gap, of_prior)
+    likelihood = belief.if_recalled * math.exp(log_recall)
+    likelihood -= belief.if_forgotten * math.expm1(log_recall)
+    return of_prior + math.log(likelihood)
+
+
+@compiled
+def _log_recall(alpha: float, beta: float, gap: float, start: float) -> float:
+    """Return log E[p**gap] under Beta(alpha, beta), whose `log_gamma_ratio` is `start`.
+
+    Over a tiny gap the difference would cancel to nothing, so it is scaled down from a wider
     interval with the same centre.
     """
-    width = np.maximum(gap, _NARROWEST_STEP * x)
-    left = x - 0.5 * (width - gap)
-    ratios = log_gamma_ratio(np.array((x, left, left + width)), beta)
-    return ratios[0], (ratios[2] - ratios[1]) * (gap / width)
+    width = _NARROWEST_STEP * alpha
+    if gap >= width:
+        return log_gamma_ratio(alpha + gap, beta) - start
+    left = alpha - (width - gap) / 2
+    drop = log_gamma_ratio(left + width, beta) - log_gamma_ratio(left, beta)
+    return drop * gap / width
 
 
-def _posterior_grid(
-    alpha: Floats, beta: Floats, gap: Floats, failures: Floats
-) -> tuple[Floats, Floats]:
-    """Values of -log p and their weights, on a grid that closes in on the posterior's one peak."""
-    low, high = np.full_like(alpha, -90.0), np.full_like(alpha, 20.0)
-    for _ in range(4):
-        log_rates = low + (high - low) * _GRID
-        rates = np.exp(log_rates)
-        density = log_rates - alpha * rates + (beta - 1) * np.log(-np.expm1(-rates))
-        density += failures * np.log(-np.expm1(-gap * rates))
-        density -= density.max(axis=1, keepdims=True)
-        matters, spacing = density > -_NEGLIGIBLE, (high - low) * _GRID[1]
-        low = log_rates.min(axis=1, keepdims=True, where=matters, initial=np.inf) - spacing
-        high = log_rates.max(axis=1, keepdims=True, where=matters, initial=-np.inf) + spacing
-    return rates, np.exp(density)
+@compiled
+def _grid_after_misses(alpha: float, beta: float, gap: float, misses: float) -> Grid:
+    """Return a grid, even in log(-log p), that has closed in on the posterior's one peak."""
+    rates = np.empty(_GRID_POINTS)
+    log_density = np.empty(_GRID_POINTS)
+    low, high = _WIDEST_GRID
+    for _ in range(_GRID_ROUNDS):
+        spacing = (high - low) / (_GRID_POINTS - 1)
+        peak = -math.inf
+        for i in range(_GRID_POINTS):
+            log_rate = low + i * spacing
+            rates[i] = math.exp(log_rate)
+            log_density[i] = log_rate - alpha * rates[i]
+            log_density[i] += (beta - 1) * _log_forgotten(rates[i])
+            log_density[i] += misses * _log_forgotten(gap * rates[i])
+            peak = max(peak, log_density[i])
+        first, last = _span_above(log_density, peak - _NEGLIGIBLE)
+        high = low + (last + 1) * spacing
+        low = low + (first - 1) * spacing
+
+    weights = np.empty(_GRID_POINTS)
+    for i in range(_GRID_POINTS):
+        weights[i] = math.exp(log_density[i] - peak)
+    return Grid(rates, weights)
 
 
-def _rebalance(log_moment: LogMoment, estimate: Floats) -> tuple[Floats, Floats]:
-    """The Beta(shape, shape) with the belief's variance at its half-life, and that half-life."""
-    start = log_moment(np.zeros(len(estimate)))
-    halflife = _solve(lambda time: start - log_moment(time), _LOG_2, estimate)
-    variance = np.exp(log_moment(2 * halflife) - start) - 0.25
-    shape = 0.125 / np.maximum(variance, 0.125 / (MAX_SHAPE + 0.5)) - 0.5
-    return np.maximum(shape, MIN_SHAPE), halflife
+@compiled
+def _log_forgotten(decay: float) -> float:
+    """Return log(1 - recall), where recall is exp(-decay)."""
+    return math.log(-math.expm1(-decay))
 
 
-def _solve(loss: Callable[[Floats], Floats], target: float, estimate: Floats) -> Floats:
-    """The time at which `loss`, minus the log of expected recall, reaches `target`.
+@compiled
+def _span_above(values: Floats, floor: float) -> tuple[int, int]:
+    """Return the first and the last position whose value is above `floor`."""
+    first = len(values)
+    last = -1
+    for i in range(len(values)):
+        if values[i] > floor:
+            first = min(first, i)
+            last = i
+    return first, last
 
-    On log-log axes the loss is nearly a line, with a slope in (0, 1], so secant steps converge
-    quickly. One that leaves the bracket is replaced by bisection. Finished rows are frozen.
+
+@compiled
+def _rebalance(belief: Belief, grid: Grid | None, estimate: float) -> Balanced:
+    start = _log_moment(belief, grid, 0.0)
+    halflife = _solve(belief, grid, start, _LOG_2, estimate)
+    mean_square = math.exp(_log_moment(belief, grid, 2 * halflife) - start)
+    # Beta(shape, shape) has the mean 1/2 and the variance 1 / (8 * (shape + 1/2)).
+    variance = max(mean_square - 0.25, 0.125 / (MAX_SHAPE + 0.5))
+    shape = 0.125 / variance - 0.5
+    return Balanced(max(shape, MIN_SHAPE), halflife)
+
+
+@compiled
+def _solve(belief: Belief, grid: Grid | None, start: float, drop: float, estimate: float) -> float:
+    """Return the time at which the log moment has fallen by `drop` from `start`.
+
+    On log-log axes its fall is nearly a line, with a slope in (0, 1], so secant steps converge
+    quickly. A step that leaves the bracket is replaced by bisection.
     """
+    last = math.log(estimate)
+    low = last - _SOLVER_REACH
+    high = last + _SOLVER_REACH
+    last_error = _log_excess(start - _log_moment(belief, grid, estimate), drop)
+    guess = min(last - last_error / _USUAL_SLOPE, high)
+    for _ in range(_SOLVER_STEPS):
+        error = _log_excess(start - _log_moment(belief, grid, math.exp(guess)), drop)
+        if error < 0:
+            low = guess
+        if error > 0:
+            high = guess
+        slope = _bounded_slope(error - last_error, guess - last)
+        last, last_error = guess, error
+        guess -= error / slope
+        if not low <= guess <= high:
+            guess = (low + high) / 2
+        if abs(guess - last) <= _SOLVER_TOLERANCE:
+            break
+    return math.exp(guess)
 
-    def error_at(log_time: Floats) -> Floats:
-        return np.log(np.fmax(loss(np.exp(log_time)) / target, 1e-30))
 
-    with np.errstate(all="ignore"):  # a frozen row's slope is 0/0, which fmax discards
-        last = np.log(estimate)
-        low, high = last - _SOLVER_REACH, last + _SOLVER_REACH
-        last_error = error_at(last)
-        guess = np.minimum(last - last_error / 0.9, high)
-        moving = np.ones(len(guess), bool)
-        for _ in range(_SOLVER_STEPS):
-            error = error_at(guess)
-            np.copyto(low, guess, where=error < 0)
-            np.copyto(high, guess, where=error > 0)
-            slope = np.fmin(np.fmax((error - last_error) / (guess - last), 1e-3), 1.0)
-            proposal = guess - error / slope
-            np.copyto(proposal, 0.5 * (low + high), where=(proposal < low) | (proposal > high))
-            last, last_error = guess, error
-            guess = np.where(moving, proposal, guess)
-            moving = np.abs(guess - last) > _SOLVER_TOLERANCE
-            if not np.count_nonzero(moving):
-                break
-    return np.exp(guess)
+@compiled
+def _log_excess(fallen: float, drop: float) -> float:
+    """Rounding can leave no fall at a tiny time, or a NaN. Both count as far too early."""
+    share = fallen / drop
+    return math.log(share if share > 1e-30 else 1e-30)
+
+
+@compiled
+def _bounded_slope(rise: float, run: float) -> float:
+    """The slope of 0 / 0, at an exact solution, counts as the flattest."""
+    slope = rise / run
+    return min(slope, 1.0) if slope > 1e-3 else 1e-3

@@ -1,75 +1,170 @@
-"""Ebisu v2, after Ahmed Fasih: a Bayesian belief about each card's recall."""
+"""Ebisu v2, after Ahmed Fasih: a Bayesian belief about each card's recall.
 
+Recall is Beta(alpha, beta) at a certain time after the last review. Every answer moves that time
+to the half-life, which leaves alpha equal to beta. beta_decay.py has the mathematics.
+"""
+
+import math
 from collections.abc import Sequence
-from typing import Annotated, Any, Final, Literal, Self
+from typing import Annotated, Any, Final, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
-from recallq.models import beta_decay
-from recallq.models.beta_decay import MAX_SHAPE, MIN_SHAPE, log_gamma_ratio
-from recallq.models.cards import (
-    HOUR,
-    CardModel,
-    Cards,
-    Curve,
-    Memory,
-    curve_with_guessing,
-    replace,
-    select,
-)
+from recallq.compiled import compiled
+from recallq.events.event import VIEW
+from recallq.models import beta_decay, cards
+from recallq.models.beta_decay import MAX_SHAPE, MIN_SHAPE, Balanced, Belief, log_gamma_ratio
+from recallq.models.cards import HOUR, Card
 from recallq.models.protocol import (
-    Answers,
-    Curves,
+    Answer,
     Floats,
+    Formulas,
     History,
     Ints,
-    Questions,
+    Model,
+    Question,
     State,
+    TermState,
     guess_rate,
 )
 
-_SHORTEST_GAP: Final = 0.001  # seconds
-_SHORTEST_HALFLIFE: Final = 1e-6  # seconds
+_UNSEEN_RECALL: Final = 0  # Its position in the parameters.
+
+# These are in seconds.
+_SHORTEST_GAP: Final = 0.001
+_SHORTEST_HALFLIFE: Final = 1e-6
 _LONGEST_HALFLIFE: Final = 1e15
+
+
+class Curve(NamedTuple):
+    reviewed_at: float
+    alpha: float
+    beta: float
+    time: float
+    log_start: float  # The `log_gamma_ratio` before any time has passed.
+    guess: float
+    span: float
+
+
+@compiled
+def chance_if_forgotten(answer: Answer) -> float:
+    """Return the chance of this result from a learner who had forgotten the card."""
+    score: float = answer["score"]
+    guess = guess_rate(answer["question_type"], answer["choices"])
+    if guess == 0:
+        return 1 - score
+    return guess if score > 0.5 else 1 - guess
+
+
+@compiled
+def posterior(alpha: float, beta: float, gap: float, answer: Answer) -> Balanced:
+    """Return the belief after an answer. `gap` is a multiple of the belief's time."""
+    score = answer["score"]
+    trials = answer["trials"]
+    if trials > 1:
+        hits = np.rint(score * trials)
+        return beta_decay.after_trials(alpha, beta, gap, hits, trials - hits)
+    return beta_decay.after_one_trial(Belief(alpha, beta, gap, score, chance_if_forgotten(answer)))
+
+
+@compiled
+def adopt(card: Card, belief: Balanced) -> None:
+    """Store a belief whose half-life is a multiple of the card's time."""
+    halflife = card["time"] * belief.halflife
+    card["alpha"] = belief.shape
+    card["beta"] = belief.shape
+    card["time"] = min(max(halflife, _SHORTEST_HALFLIFE), _LONGEST_HALFLIFE)
+
+
+@compiled
+def step(parameters: Floats, state: TermState, answer: Answer) -> None:
+    card = state["cards"][answer["direction"]]
+    if answer["kind"] != VIEW:
+        gap = 1.0  # A first answer has no gap of its own, so it is taken at the prior's time.
+        if cards.is_met(card):
+            seconds = cards.elapsed(card["reviewed_at"], answer["at"])
+            gap = max(seconds, _SHORTEST_GAP) / card["time"]
+        adopt(card, posterior(card["alpha"], card["beta"], gap, answer))
+    cards.restart_clock(card, answer["at"])
+
+
+@compiled
+def curve(parameters: Floats, state: TermState, question: Question) -> Curve:
+    card = state["cards"][question.direction]
+    alpha, beta = card["alpha"], card["beta"]
+    log_start = log_gamma_ratio(alpha, beta)
+    guess, span = cards.guess_and_span(card, question, parameters[_UNSEEN_RECALL])
+    return Curve(card["reviewed_at"], alpha, beta, card["time"], log_start, guess, span)
+
+
+@compiled
+def recall(parameters: Floats, curve: Curve, at: float) -> float:
+    gap = cards.elapsed(curve.reviewed_at, at) / curve.time
+    log_recall = log_gamma_ratio(curve.alpha + gap, curve.beta) - curve.log_start
+    return curve.guess + curve.span * math.exp(min(log_recall, 0.0))
+
 
 Shape = Annotated[float, Field(ge=MIN_SHAPE, le=MAX_SHAPE)]
 
 
-class Ebisu(CardModel):
-    """A card's memory is (shape, half-life in seconds).
-
-    Every answer leaves alpha equal to beta, so one shape stands for both. Shape 0 is the prior.
-    """
+class Ebisu(Model):
+    """The fields are the prior of every card."""
 
     model: Literal["ebisu"] = "ebisu"
     alpha: Shape = 3.0
     beta: Shape = 3.0
     halflife_hours: float = Field(default=24.0, ge=1e-9, le=1e9)
 
+    state_dtype = cards.card_state_dtype("alpha", "beta", "time")  # The time is in seconds.
+    formulas = Formulas(step, curve, recall)
+
+    def parameter_values(self) -> list[float]:
+        unseen_recall = self.alpha / (self.alpha + self.beta)
+        return [unseen_recall]
+
+    def initial(self, term_ids: Sequence[str]) -> State:
+        time = self.halflife_hours * HOUR
+        return cards.unmet_cards(
+            self.state_dtype, term_ids, alpha=self.alpha, beta=self.beta, time=time
+        )
+
+    def describe(self, state: State, direction: int) -> dict[str, Any]:
+        card = state[0]["cards"][direction]
+        alpha, beta = float(card["alpha"]), float(card["beta"])
+        hours = float(card["time"]) / HOUR
+        return {
+            "last_review": cards.last_review(card),
+            "model": [alpha, beta, hours],
+            "halflife_hours": hours * beta_decay.time_until(alpha, beta, 0.5),
+        }
+
     def time_until(self, state: State, direction: Ints | int, recall: float = 0.5) -> Floats:
-        """Seconds from each card's last review until its recall falls to `recall`."""
+        """Return the seconds from each card's last review until its recall falls to `recall`."""
         if not 0 < recall < 1:
             raise ValueError("recall must be above 0 and below 1")
-        alpha, beta, time = self._belief(select(state, direction))
-        return time * beta_decay.time_until(alpha, beta, recall)
+        seconds = [
+            card["time"] * beta_decay.time_until(card["alpha"], card["beta"], recall)
+            for card in _cards_of(state, direction)
+        ]
+        return np.array(seconds)
 
     def rescale_halflife(self, state: State, direction: Ints | int, scale: float) -> State:
-        """New state in which each card's half-life is `scale` times as long."""
+        """Return new states in which each card's half-life is `scale` times as long."""
         if not scale > 0:
             raise ValueError("scale must be above 0")
-        cards = select(state, direction)
-        alpha, beta, time = self._belief(cards)
-        shape, halflife = beta_decay.balanced(alpha, beta)
-        memory = shape, _bounded(time * halflife * scale)
-        return replace(state, direction, cards._replace(memory=memory))
+        rescaled = state.copy()
+        for card in _cards_of(rescaled, direction):
+            shape, halflife = beta_decay.balanced(card["alpha"], card["beta"])
+            adopt(card, Balanced(shape, halflife * scale))
+        return rescaled
 
     def fit(self, history: History) -> Self:
         from recallq.models.fitting import Search, fit_parameters, sample
 
         def fields_at(logs: list[float]) -> dict[str, Any]:
-            names = "alpha", "beta", "halflife_hours"
-            return dict(zip(names, np.exp(logs).tolist(), strict=True))
+            alpha, beta, hours = np.exp(logs).tolist()
+            return {"alpha": alpha, "beta": beta, "halflife_hours": hours}
 
         halflives = self.halflife_hours, 0.01, 0.3, 10, 300, 10_000
         search = Search(
@@ -79,67 +174,8 @@ class Ebisu(CardModel):
         )
         return fit_parameters(self, fields_at, sample(history), search)
 
-    def _prior(self, term_ids: Sequence[str]) -> tuple[float, float]:
-        return 0.0, self.halflife_hours * HOUR
 
-    def _belief(self, cards: Cards) -> tuple[Floats, Floats, Floats]:
-        """Recall is Beta(alpha, beta) at a time after the last review: (alpha, beta, seconds)."""
-        shape, time = cards.memory
-        prior = shape == 0
-        return np.where(prior, self.alpha, shape), np.where(prior, self.beta, shape), time
-
-    def _review(self, cards: Cards, elapsed: Floats, answers: Answers) -> Memory:
-        alpha, beta, time = self._belief(cards)
-        # A first answer has no gap of its own, so it is taken at the prior's time.
-        gap = np.where(cards.met, np.maximum(elapsed, _SHORTEST_GAP) / time, 1.0)
-        shape, halflife = beta_decay.after_one_trial(alpha, beta, gap, *_likelihoods(answers))
-        several = (answers["trials"] > 1).nonzero()[0]
-        if len(several):
-            shape[several], halflife[several] = _after_trials(
-                alpha[several], beta[several], gap[several], answers[several]
-            )
-        return shape, _bounded(time * halflife)
-
-    def _curve(self, cards: Cards, questions: Questions) -> Curve:
-        alpha, beta, time = self._belief(cards)
-        start = np.where(cards.met, 1.0, self.alpha / (self.alpha + self.beta))
-        shape = alpha, beta, log_gamma_ratio(alpha, beta)
-        return curve_with_guessing(questions, 1 / time, start, shape)
-
-    def _decay(self, time: Floats, shape: Curves) -> Floats:
-        alpha, beta, log_start = shape
-        log_recall = log_gamma_ratio(alpha + time, beta)
-        log_recall -= log_start
-        return np.exp(np.minimum(log_recall, 0.0, out=log_recall), out=log_recall)
-
-    def _describe(self, card: Cards) -> dict[str, Any]:
-        alpha, beta, time = self._belief(card)
-        hours = time.item() / HOUR
-        return {
-            "model": [alpha.item(), beta.item(), hours],
-            "halflife_hours": hours * beta_decay.time_until(alpha, beta, 0.5).item(),
-        }
-
-
-def _likelihoods(answers: Answers) -> tuple[Floats, Floats]:
-    """The chance of each result had the learner recalled the card, and had they forgotten it."""
-    score = answers["score"]
-    guess = guess_rate(answers["question_type"], answers["choices"])
-    return score, np.where(guess > 0, np.where(score > 0.5, guess, 1 - guess), 1 - score)
-
-
-def _after_trials(alpha: Floats, beta: Floats, gap: Floats, answers: Answers) -> Memory:
-    """The binomial update. A success only adds `gap` to alpha."""
-    successes = np.rint(answers["score"] * answers["trials"])
-    failures = answers["trials"] - successes
-    alpha = alpha + gap * successes
-    shape, halflife = beta_decay.balanced(alpha, beta)
-    failed = failures > 0
-    shape[failed], halflife[failed] = beta_decay.after_failures(
-        alpha[failed], beta[failed], gap[failed], failures[failed]
-    )
-    return shape, halflife
-
-
-def _bounded(halflife: Floats) -> Floats:
-    return np.minimum(np.maximum(halflife, _SHORTEST_HALFLIFE), _LONGEST_HALFLIFE)
+def _cards_of(states: State, direction: Ints | int) -> list[Card]:
+    """Return each state's card in the given direction. Writing to one changes its state."""
+    directions = np.broadcast_to(direction, len(states))
+    return [state["cards"][side] for state, side in zip(states, directions, strict=True)]

@@ -9,13 +9,12 @@ from scipy import sparse
 from scipy.optimize import least_squares
 
 from recallq.events.event import ANSWER
-from recallq.models.fold import fold
-from recallq.models.groups import earlier_count
-from recallq.models.protocol import Floats, History, Ints, Model, Questions
+from recallq.models.protocol import Floats, History, Ints, Model
+from recallq.models.replay import earlier_count, states_before
 
-_SAMPLE_SIZE: Final = 30_000  # answers
-_LONGEST_HISTORY: Final = 200  # a replay makes one call for each answer of the longest
-_LEAST_CHANCE: Final = 0.001  # bounds what one surprise can cost
+_SAMPLE_SIZE: Final = 30_000  # In answers.
+_LONGEST_HISTORY: Final = 200  # So that a few long histories cannot fill the sample.
+_LEAST_CHANCE: Final = 0.001  # It bounds what one surprise can cost.
 _MOST_STEPS: Final = 30
 
 M = TypeVar("M", bound=Model)
@@ -24,24 +23,24 @@ M = TypeVar("M", bound=Model)
 class Search(NamedTuple):
     """Where to look. A normal prior about the first start keeps a small log from overfitting."""
 
-    starts: Sequence[ArrayLike]  # the search continues from the best
+    starts: Sequence[ArrayLike]  # The search continues from the best of these.
     low: ArrayLike
     high: ArrayLike
-    spread: float = 0.25  # the prior's standard deviation, as a share of high - low
+    spread: float = 0.25  # The prior's standard deviation, as a share of high - low.
 
 
 def sample(history: History, size: int = _SAMPLE_SIZE) -> History:
-    """About `size` answers: randomly chosen histories, each from its start. Always the same."""
-    early = earlier_count(history.slot) < _LONGEST_HISTORY
-    lengths = np.minimum(np.bincount(history.slot), _LONGEST_HISTORY)
+    """Return about `size` answers: random histories, each from its start, and always the same."""
+    is_early = earlier_count(history.row) < _LONGEST_HISTORY
+    lengths = np.minimum(np.bincount(history.row), _LONGEST_HISTORY)
     shuffled = np.random.default_rng(0).permutation(len(lengths))
     chosen = shuffled[np.cumsum(lengths[shuffled]) <= size]
-    return history.subset(early & np.isin(history.slot, chosen))
+    return history.subset(is_early & np.isin(history.row, chosen))
 
 
 def changed(model: M, fields: dict[str, Any]) -> M:
-    """A validated copy of `model` with these fields."""
-    return model.model_validate(dict(model.model_dump(), **fields))
+    """Return a validated copy of `model` with these fields."""
+    return model.model_validate(model.model_dump() | fields)
 
 
 def fit_parameters(
@@ -51,28 +50,39 @@ def fit_parameters(
     search: Search,
     group: Ints | None = None,
 ) -> M:
-    """`model` with the fields that give the least log loss. Without answers, the first start's.
+    """Return `model` with the fields that give the least log loss.
+
+    `fields_at` turns the values that are searched for into fields. An empty history gives those
+    of the first start.
 
     With `group`, one index per answer, the parameters are equal blocks, one per group, and a block
     affects only its own answers. All blocks then cost as many replays as one.
     """
-    low, high = np.asarray(search.low, float), np.asarray(search.high, float)
-    starts = [np.clip((np.asarray(start) - low) / (high - low), 0, 1) for start in search.starts]
-    errors = _errors_on(history)
+    low = np.asarray(search.low, float)
+    high = np.asarray(search.high, float)
+
+    # A point holds each parameter as a share of the way from `low` to `high`.
+    def point_of(values: ArrayLike) -> Floats:
+        shares: Floats = (np.asarray(values) - low) / (high - low)
+        return shares.clip(0, 1)
 
     def model_at(point: Floats) -> M:
-        return changed(model, fields_at(np.clip(low + point * (high - low), low, high).tolist()))
+        values = np.clip(low + point * (high - low), low, high)
+        return changed(model, fields_at(values.tolist()))
 
     def residuals(point: Floats) -> Floats:
-        return np.concatenate((errors(model_at(point)), (point - starts[0]) / search.spread))
+        from_prior = (point - point_of(search.starts[0])) / search.spread
+        return np.concatenate((_errors(model_at(point), history), from_prior))
 
+    # The solver's first step is as long as its start, so it works on [1, 2], away from zero.
     def shifted_residuals(shifted: Floats) -> Floats:
         return residuals(shifted - 1)
 
-    # The solver's first step is as long as its start, so it works on [1, 2], away from zero.
+    starts = [point_of(start) for start in search.starts]
+    best_start = min(starts, key=lambda point: np.square(residuals(point)).sum())
     found = least_squares(
         shifted_residuals,
-        1 + min(starts, key=lambda point: np.square(residuals(point)).sum()),
+        best_start + 1,
         bounds=(1, 2),
         jac_sparsity=None if group is None else _block_pattern(group, len(low)),
         diff_step=np.full(len(low), 1e-6),
@@ -82,27 +92,22 @@ def fit_parameters(
     return model_at(found.x - 1)
 
 
-def _errors_on(history: History) -> Callable[[Model], Floats]:
-    """A function that gives each answer's error: half its square is the answer's log loss."""
+def _errors(model: Model, history: History) -> Floats:
+    """Return each answer's error, of which half the square is its log loss. A view's is zero."""
     answers = history.answers
-    first_of_slot = np.unique(history.slot, return_index=True)[1]
-    term_ids = [history.terms[term][1] for term in history.term[first_of_slot]]
-    questions = Questions(answers["direction"], answers["question_type"], answers["choices"])
-    score, is_evidence = answers["score"], answers["kind"] == ANSWER
-
-    def errors(model: Model) -> Floats:
-        before = fold(model.update, model.initial(term_ids), history.slot, answers)
-        recall = model.recall(model.curves(before, questions), answers["at"])
-        chance = _LEAST_CHANCE + (1 - 2 * _LEAST_CHANCE) * recall
-        loss = -score * np.log(chance) - (1 - score) * np.log1p(-chance)
-        error: Floats = np.sqrt(2 * loss) * is_evidence
-        return error
-
-    return errors
+    average = np.zeros(len(answers))
+    before = states_before(model, history)
+    recall = model.predict(before, answers, ability=average, difficulty=average)
+    chance = _LEAST_CHANCE + (1 - 2 * _LEAST_CHANCE) * recall
+    score = answers["score"]
+    loss = -score * np.log(chance) - (1 - score) * np.log1p(-chance)
+    return np.where(answers["kind"] == ANSWER, np.sqrt(2 * loss), 0.0)
 
 
 def _block_pattern(group: Ints, parameters: int) -> sparse.csr_array:
-    """Which parameters each residual depends on: its group's for an answer, one for the prior."""
+    """Mark what each residual depends on: its group's block for an answer, one for the prior."""
     groups = int(group.max()) + 1
-    blocks = sparse.kron(sparse.eye_array(groups), np.ones((1, parameters // groups)), "csr")
-    return sparse.csr_array(sparse.vstack((blocks[group], sparse.eye_array(parameters))))
+    one_block = np.ones((1, parameters // groups))
+    of_groups = sparse.kron(sparse.eye_array(groups), one_block, "csr")
+    of_prior = sparse.eye_array(parameters)
+    return sparse.csr_array(sparse.vstack((of_groups[group], of_prior)))

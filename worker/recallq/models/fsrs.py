@@ -1,17 +1,35 @@
-"""FSRS-6, after Jarrett Ye and Open Spaced Repetition, with elapsed time not rounded to days."""
+"""FSRS-6, after Jarrett Ye and Open Spaced Repetition, with elapsed time not rounded to days.
 
+As in its papers, `w` holds the weights. Stability is the number of days after which recall is 0.9.
+Difficulty runs from 1 to 10, and is 0 before a card's first answer.
+"""
+
+import math
 from collections.abc import Sequence
-from typing import Any, Final, Literal, Self
+from typing import Any, Final, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, field_validator
 
-from recallq.models.cards import DAY, CardModel, Cards, Curve, Memory, curve_with_guessing
-from recallq.models.protocol import PASS_MARK, Answers, Curves, Floats, History, Questions
+from recallq.compiled import compiled
+from recallq.events.event import VIEW
+from recallq.models import cards
+from recallq.models.cards import DAY, Card
+from recallq.models.protocol import (
+    PASS_MARK,
+    Answer,
+    Floats,
+    Formulas,
+    History,
+    Model,
+    Question,
+    State,
+    TermState,
+)
 
-_AGAIN, _HARD, _GOOD, _EASY = 1.0, 2.0, 3.0, 4.0
-_LEAST_STABILITY: Final = 0.001  # days
-_MOST_STABILITY: Final = 1e9  # only so that a long run of right answers cannot overflow
+_AGAIN, _HARD, _GOOD, _EASY = 1, 2, 3, 4
+_LEAST_STABILITY: Final = 0.001
+_MOST_STABILITY: Final = 1e9  # This only keeps a long run of right answers from overflowing.
 
 # The published (default, lowest, highest) of each weight.
 _DEFAULTS, _LOWEST, _HIGHEST = zip(
@@ -38,24 +56,159 @@ _DEFAULTS, _LOWEST, _HIGHEST = zip(
     (0.1542, 0.1, 0.8),  # 20: the forgetting curve's exponent
     strict=True,
 )
+# The parameters hold two more numbers after the weights.
+_UNSEEN_RECALL: Final = len(_DEFAULTS)
+_FACTOR: Final = _UNSEEN_RECALL + 1  # It scales time so that recall is 0.9 at the stability.
 
 
-class Fsrs(CardModel):
-    """A card's memory is (stability in days, difficulty). Difficulty is 0 before any answer."""
+class Curve(NamedTuple):
+    reviewed_at: float
+    stability: float
+    guess: float
+    span: float
 
+
+@compiled
+def retrievability(w: Floats, days: float, stability: float) -> float:
+    return math.pow(1 + w[_FACTOR] * days / stability, -w[20])
+
+
+@compiled
+def first_difficulty(w: Floats, grade: int) -> float:
+    difficulty: float = w[4] + 1 - math.exp(w[5] * (grade - _AGAIN))
+    return difficulty
+
+
+@compiled
+def next_difficulty(w: Floats, difficulty: float, grade: int) -> float:
+    damping = (10 - difficulty) / 9
+    moved = difficulty + w[6] * (_GOOD - grade) * damping
+    reverted: float = w[7] * first_difficulty(w, _EASY) + (1 - w[7]) * moved
+    return reverted
+
+
+@compiled
+def same_day_stability(w: Floats, stability: float, grade: int) -> float:
+    growth = math.exp(w[17] * (grade - _GOOD + w[18])) * math.pow(stability, -w[19])
+    if grade != _AGAIN:
+        growth = max(growth, 1.0)
+    return stability * growth
+
+
+@compiled
+def stability_after_pass(
+    w: Floats, stability: float, difficulty: float, forgotten: float, grade: int
+) -> float:
+    growth = math.exp(w[8]) * (11 - difficulty)
+    growth *= math.pow(stability, -w[9])
+    growth *= math.expm1(w[10] * forgotten)
+    if grade == _HARD:
+        growth *= w[15]
+    if grade == _EASY:
+        growth *= w[16]
+    return stability * (1 + growth)
+
+
+@compiled
+def stability_after_lapse(
+    w: Floats, stability: float, difficulty: float, forgotten: float
+) -> float:
+    kept: float = w[11] * math.pow(difficulty, -w[12])
+    kept *= math.pow(stability + 1, w[13]) - 1
+    kept *= math.exp(w[14] * forgotten)
+    ceiling = stability / math.exp(w[17] * w[18])
+    return min(kept, ceiling)
+
+
+@compiled
+def next_stability(
+    w: Floats, stability: float, difficulty: float, days: float, grade: int
+) -> float:
+    if days < 1:
+        return same_day_stability(w, stability, grade)
+    forgotten = 1 - retrievability(w, days, stability)
+    if grade == _AGAIN:
+        return stability_after_lapse(w, stability, difficulty, forgotten)
+    return stability_after_pass(w, stability, difficulty, forgotten, grade)
+
+
+@compiled
+def grade_of(answer: Answer) -> int:
+    """Return the grade given, or else Good for a right answer and Again for a wrong one."""
+    grade: int = answer["grade"]
+    if grade:
+        return grade
+    return _GOOD if answer["score"] >= PASS_MARK else _AGAIN
+
+
+@compiled
+def review(w: Floats, card: Card, grade: int, days: float) -> None:
+    if card["difficulty"] == 0:
+        stability = w[grade - _AGAIN]
+        difficulty = first_difficulty(w, grade)
+    else:
+        stability = next_stability(w, card["stability"], card["difficulty"], days, grade)
+        difficulty = next_difficulty(w, card["difficulty"], grade)
+    card["stability"] = min(max(stability, _LEAST_STABILITY), _MOST_STABILITY)
+    card["difficulty"] = min(max(difficulty, 1.0), 10.0)
+
+
+@compiled
+def step(w: Floats, state: TermState, answer: Answer) -> None:
+    card = state["cards"][answer["direction"]]
+    if answer["kind"] != VIEW:
+        days = cards.elapsed(card["reviewed_at"], answer["at"]) / DAY
+        review(w, card, grade_of(answer), days)
+    cards.restart_clock(card, answer["at"])
+
+
+@compiled
+def curve(w: Floats, state: TermState, question: Question) -> Curve:
+    card = state["cards"][question.direction]
+    guess, span = cards.guess_and_span(card, question, w[_UNSEEN_RECALL])
+    return Curve(card["reviewed_at"], card["stability"], guess, span)
+
+
+@compiled
+def recall(w: Floats, curve: Curve, at: float) -> float:
+    days = cards.elapsed(curve.reviewed_at, at) / DAY
+    return curve.guess + curve.span * retrievability(w, days, curve.stability)
+
+
+class Fsrs(Model):
     model: Literal["fsrs"] = "fsrs"
     weights: tuple[float, ...] = Field(
         default=_DEFAULTS, min_length=len(_DEFAULTS), max_length=len(_DEFAULTS)
     )
     unseen_recall: float = Field(default=0.5, ge=0, le=1)
 
+    state_dtype = cards.card_state_dtype("stability", "difficulty")
+    formulas = Formulas(step, curve, recall)
+
     @field_validator("weights")
     @classmethod
     def _within_bounds(cls, weights: tuple[float, ...]) -> tuple[float, ...]:
-        for index, (weight, low, high) in enumerate(zip(weights, _LOWEST, _HIGHEST, strict=True)):
+        for index, weight in enumerate(weights):
+            low, high = _LOWEST[index], _HIGHEST[index]
             if not low <= weight <= high:
                 raise ValueError(f"weight {index} is {weight:g}, outside {low:g} to {high:g}")
         return weights
+
+    def parameter_values(self) -> list[float]:
+        factor = 0.9 ** (-1 / self.weights[20]) - 1
+        return [*self.weights, self.unseen_recall, factor]
+
+    def initial(self, term_ids: Sequence[str]) -> State:
+        # A card that was only shown fades like one that was missed, then shown.
+        return cards.unmet_cards(self.state_dtype, term_ids, stability=self.weights[0])
+
+    def describe(self, state: State, direction: int) -> dict[str, Any]:
+        card = state[0]["cards"][direction]
+        return {
+            "last_review": cards.last_review(card),
+            "stability_days": float(card["stability"]),
+            "difficulty": float(card["difficulty"]) or None,
+        }
 
     def fit(self, history: History) -> Self:
         from recallq.models.fitting import Search, fit_parameters, sample
@@ -71,89 +224,3 @@ class Fsrs(CardModel):
         start = point(self.weights, self.unseen_recall)
         search = Search([start], point(_LOWEST, 0), point(_HIGHEST, 1))
         return fit_parameters(self, fields_at, sample(history), search)
-
-    def _prior(self, term_ids: Sequence[str]) -> tuple[float, float]:
-        # A card that was only shown fades like one that was missed, then shown.
-        return self.weights[0], 0.0
-
-    def _review(self, cards: Cards, elapsed: Floats, answers: Answers) -> Memory:
-        grade = _grades(answers)
-        stability, difficulty = cards.memory
-        first = difficulty == 0
-        difficulty = np.maximum(difficulty, 1.0)
-        stability = np.where(
-            first,
-            np.take(self.weights, grade.astype(np.intp) - 1),
-            self._next_stability(stability, difficulty, elapsed, grade),
-        )
-        difficulty = np.where(
-            first, self._first_difficulty(grade), self._next_difficulty(difficulty, grade)
-        )
-        return stability.clip(_LEAST_STABILITY, _MOST_STABILITY), difficulty.clip(1.0, 10.0)
-
-    def _next_stability(
-        self, stability: Floats, difficulty: Floats, elapsed: Floats, grade: Floats
-    ) -> Floats:
-        forgotten = 1 - self._retrievability(elapsed * self._rate(stability))
-        on_a_later_day = np.where(
-            grade == _AGAIN,
-            self._stability_after_lapse(stability, difficulty, forgotten),
-            self._stability_after_pass(stability, difficulty, forgotten, grade),
-        )
-        return np.where(elapsed < DAY, self._same_day_stability(stability, grade), on_a_later_day)
-
-    def _stability_after_pass(
-        self, stability: Floats, difficulty: Floats, forgotten: Floats, grade: Floats
-    ) -> Floats:
-        w = self.weights
-        ease = np.where(grade == _HARD, w[15], np.where(grade == _EASY, w[16], 1.0))
-        growth = np.exp(w[8]) * (11 - difficulty) * stability ** -w[9] * np.expm1(w[10] * forgotten)
-        grown: Floats = stability * (1 + ease * growth)
-        return grown
-
-    def _stability_after_lapse(
-        self, stability: Floats, difficulty: Floats, forgotten: Floats
-    ) -> Floats:
-        w = self.weights
-        kept = w[11] * difficulty ** -w[12] * ((stability + 1) ** w[13] - 1)
-        ceiling: Floats = stability / np.exp(w[17] * w[18])
-        return np.minimum(kept * np.exp(w[14] * forgotten), ceiling)
-
-    def _same_day_stability(self, stability: Floats, grade: Floats) -> Floats:
-        w = self.weights
-        factor = np.exp(w[17] * (grade - _GOOD + w[18])) * stability ** -w[19]
-        return stability * np.where(grade == _AGAIN, factor, np.maximum(factor, 1.0))
-
-    def _first_difficulty(self, grade: Floats | float) -> Floats:
-        difficulty: Floats = self.weights[4] + 1 - np.exp(self.weights[5] * (grade - _AGAIN))
-        return difficulty
-
-    def _next_difficulty(self, difficulty: Floats, grade: Floats) -> Floats:
-        w = self.weights
-        moved = difficulty + w[6] * (_GOOD - grade) * (10 - difficulty) / 9
-        return w[7] * self._first_difficulty(_EASY) + (1 - w[7]) * moved
-
-    def _rate(self, stability: Floats) -> Floats:
-        """Scales seconds so that recall is 0.9 after `stability` days."""
-        per_second: float = (0.9 ** (-1 / self.weights[20]) - 1) / DAY
-        return per_second / stability
-
-    def _retrievability(self, time: Floats) -> Floats:
-        return np.exp(-self.weights[20] * np.log(1 + time))
-
-    def _curve(self, cards: Cards, questions: Questions) -> Curve:
-        start = np.where(cards.met, 1.0, self.unseen_recall)
-        return curve_with_guessing(questions, self._rate(cards.memory[0]), start)
-
-    def _decay(self, time: Floats, shape: Curves) -> Floats:
-        return self._retrievability(time)
-
-    def _describe(self, card: Cards) -> dict[str, Any]:
-        stability, difficulty = card.memory
-        return {"stability_days": stability.item(), "difficulty": difficulty.item() or None}
-
-
-def _grades(answers: Answers) -> Floats:
-    """The grade given, or else Good for a right answer and Again for a wrong one."""
-    implied = np.where(answers["score"] >= PASS_MARK, _GOOD, _AGAIN)
-    return np.where(answers["grade"] > 0, answers["grade"], implied)

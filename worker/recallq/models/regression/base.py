@@ -1,25 +1,31 @@
-"""A logistic regression over the shared term state, with weights that have names and bounds."""
+"""A logistic regression over the shared term state, with weights that have names and bounds.
+
+A model's features come in groups, each a NamedTuple whose fields are named after their weights.
+`weighted` sums a group for serving, and `write_features` copies it into an example for training.
+"""
 
 import json
+import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Final, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
-from recallq.events.event import ANSWER
-from recallq.models.fold import fold
-from recallq.models.protocol import Answers, Floats, History, Model, State
+from recallq.compiled import compiled
+from recallq.models.protocol import Floats, History, Ints, Model, State, TermState
 from recallq.models.regression import solver, term_state
+from recallq.models.regression.solver import EXAMPLE_COUNT, EXAMPLE_SCORE
+from recallq.models.regression.term_state import ANSWERED
 
-Features = Mapping[str, NDArray[Any] | float]  # by weight name; a scalar stands for every card
+Example = NDArray[np.floating[Any]]  # One row of `solver.Examples`.
 
-MAX_WEIGHT = 10.0
+MAX_WEIGHT: Final = 10.0
 # First answers share weights with repeats, and it is repeats that a queue mostly ranks.
-_FIRST_ANSWER_COUNTS = 0.3
+_FIRST_ANSWER_COUNTS: Final = 0.3
 
 
 class Weight(NamedTuple):
@@ -28,11 +34,11 @@ class Weight(NamedTuple):
     centre: float = 0.0
     low: float = -MAX_WEIGHT
     high: float = MAX_WEIGHT
-    precision: float = 16.0  # of the prior: as firm as about 80 answers
-    portable: bool = True  # whether it means the same on another platform
+    precision: float = 16.0  # Of the prior, which is then as firm as about 80 answers.
+    portable: bool = True  # Whether it means the same on another platform.
 
 
-DIRECTION_WEIGHTS = {
+DIRECTION_WEIGHTS: Final = {
     "trend_this_direction": Weight(0.3, low=0.02),
     "only_asked_other_direction": Weight(-0.4, high=-0.1),
     "reverse": Weight(portable=False),
@@ -45,7 +51,7 @@ class Regression(Model):
     weights: dict[str, float] = Field(default={}, validate_default=True)
 
     state_dtype = term_state.STATE_DTYPE
-    assumptions: ClassVar[Mapping[str, Weight]]  # in the order of the weight vector
+    assumptions: ClassVar[Mapping[str, Weight]]  # In the order of the weight vector.
 
     @field_validator("weights")
     @classmethod
@@ -53,15 +59,16 @@ class Regression(Model):
         if unknown := given.keys() - cls.assumptions.keys():
             raise ValueError(f"there is no weight named {min(unknown)!r}")
         values = _shipped_weights(cls.model_fields["model"].default) | given
-        weights = {name: values.get(name, each.centre) for name, each in cls.assumptions.items()}
-        for name, each in cls.assumptions.items():
-            if not each.low <= weights[name] <= each.high:
-                raise ValueError(f"{name} must be from {each.low:g} to {each.high:g}")
+        weights = {}
+        for name, assumed in cls.assumptions.items():
+            weights[name] = values.get(name, assumed.centre)
+            if not assumed.low <= weights[name] <= assumed.high:
+                raise ValueError(f"{name} must be from {assumed.low:g} to {assumed.high:g}")
         return weights
 
     @abstractmethod
     def fit(self, history: History, *, portable: bool = False) -> Self:
-        """This model fitted to `history`, whatever its weights were.
+        """Return this model fitted to `history`, whatever its weights were.
 
         A `portable` fit is for use on other platforms: it keeps nothing about particular terms,
         directions or question types.
@@ -69,27 +76,17 @@ class Regression(Model):
 
     @classmethod
     def mean_of(cls, fits: Sequence[Self]) -> Self:
-        mean = _readable(np.mean([fit._vector() for fit in fits], axis=0))
-        return fits[0]._with_vector(mean)
+        mean = np.mean([fit._vector() for fit in fits], axis=0)
+        return fits[0]._with_vector(_readable(mean))
+
+    def parameter_values(self) -> list[float]:
+        return list(self.weights.values())
 
     def initial(self, term_ids: Sequence[str]) -> State:
         return term_state.initial(len(term_ids))
 
-    def update(self, state: State, answers: Answers) -> State:
-        return term_state.update(state, answers)
-
     def describe(self, state: State, direction: int) -> dict[str, Any]:
-        return term_state.describe(state, direction)
-
-    def state_fingerprint(self) -> str:
-        return term_state.FOLD_VERSION
-
-    def _weighted_sum(self, features: Features, start: Floats | float = 0.0) -> Floats:
-        """Summed feature by feature, so that a card's result does not depend on its batch."""
-        total: Any = start
-        for name, feature in features.items():
-            total = total + self.weights[name] * feature
-        return np.asarray(total)
+        return term_state.describe(state[0], direction)
 
     def _vector(self) -> Floats:
         return np.array(list(self.weights.values()))
@@ -98,14 +95,8 @@ class Regression(Model):
         weights = dict(zip(self.assumptions, vector.tolist(), strict=True))
         return self.model_copy(update={"weights": weights})
 
-    def _examples(self, features: Features, answers: Answers) -> solver.Examples:
-        """Rows for the solver. Features that are not given are zero."""
-        columns = np.empty((len(self.assumptions) + 2, len(answers)), np.float32)
-        for position, name in enumerate(self.assumptions):
-            columns[position] = features.get(name, 0)
-        columns[-2] = answers["score"]
-        columns[-1] = np.where(features["answered"], 1, _FIRST_ANSWER_COUNTS)
-        return columns.T
+    def _blank_examples(self, count: int) -> solver.Examples:
+        return np.zeros((count, len(self.assumptions) + solver.OUTCOME_COLUMNS), np.float32)
 
     def _fitted(
         self, examples: solver.Examples, portable: bool = False, start: Floats | None = None
@@ -114,31 +105,53 @@ class Regression(Model):
         vector = solver.fit(examples, prior, prior.centre if start is None else start)
         return self._with_vector(_readable(vector))
 
-    def _replayed(self, history: History) -> tuple[State, History]:
-        """The state before each answer, and the history without its views."""
-        state = term_state.initial(int(history.slot.max(initial=-1)) + 1)
-        before = fold(self.update, state, history.slot, history.answers)
-        keep = np.flatnonzero(history.answers["kind"] == ANSWER)
-        return before.take(keep), history._replace(
-            answers=history.answers.take(keep),
-            learner=history.learner[keep],
-            term=history.term[keep],
-            slot=history.slot[keep],
-        )
-
 
 def prior_of(assumptions: Mapping[str, Weight], portable: bool = False) -> solver.Prior:
-    centre, low, high, precision, carries_over = np.array(list(assumptions.values())).T
+    """In a `portable` prior, the weights that are not portable are held at their centres."""
+    centre, low, high, precision, is_portable = np.array(list(assumptions.values())).T
     if portable:
-        low, high = np.where(carries_over, [low, high], centre)
+        low = np.where(is_portable, low, centre)
+        high = np.where(is_portable, high, centre)
     return solver.Prior(centre, precision, low, high)
 
 
+def columns_of(assumptions: Mapping[str, Weight], names: Iterable[str]) -> Ints:
+    """Return the position of each named weight, which is also its feature's in an example."""
+    order = list(assumptions)
+    return np.array([order.index(name) for name in names])
+
+
+@compiled
+def logistic(logit: float) -> float:
+    return 1 / (1 + math.exp(-logit))
+
+
+@compiled
+def weighted(weights: Floats, columns: Ints, features: Sequence[float] | Floats) -> float:
+    """Return the sum of each feature times the weight in its column."""
+    total = 0.0
+    for i in range(len(features)):
+        total += weights[columns[i]] * features[i]
+    return total
+
+
+@compiled
+def write_features(example: Example, columns: Ints, features: Sequence[float] | Floats) -> None:
+    for i in range(len(features)):
+        example[columns[i]] = features[i]
+
+
+@compiled
+def write_outcome(example: Example, before: TermState, score: float) -> None:
+    example[EXAMPLE_SCORE] = score
+    example[EXAMPLE_COUNT] = 1.0 if before["traits"][ANSWERED] else _FIRST_ANSWER_COUNTS
+
+
 def _readable(weights: Floats) -> Floats:
-    return weights.round(4) + 0.0  # adding turns -0.0 into 0.0
+    return weights.round(4) + 0.0  # Adding turns -0.0 into 0.0.
 
 
 def _shipped_weights(model: str) -> dict[str, float]:
-    text = files(__package__).joinpath("shipped", f"{model}.json").read_text(encoding="utf-8")
-    weights: dict[str, float] = json.loads(text)["weights"]
+    path = files(__package__) / "shipped" / f"{model}.json"
+    weights: dict[str, float] = json.loads(path.read_bytes())["weights"]
     return weights

@@ -7,7 +7,10 @@ from numpy.typing import NDArray
 
 from recallq.models.protocol import Floats
 
-Examples = NDArray[np.float32]  # per row: the features, the score, and how much the row counts
+# An example is a row: the features, then the score, then how much the example counts.
+Examples = NDArray[np.float32]
+OUTCOME_COLUMNS = 2
+EXAMPLE_SCORE, EXAMPLE_COUNT = -2, -1
 
 _CHUNK = 1024  # rows that fit in the processor's cache
 _MAX_STEPS = 40
@@ -56,7 +59,9 @@ def derivatives(examples: Examples, weights: Floats) -> tuple[float, Floats, Flo
     for start in range(0, len(examples), _CHUNK):
         # Double precision, or rounding would swamp the prior where features are collinear.
         chunk = examples[start : start + _CHUNK].astype(np.float64)
-        features, score, count = chunk[:, :-2], chunk[:, -2], chunk[:, -1]
+        features = chunk[:, :-OUTCOME_COLUMNS]
+        score = chunk[:, EXAMPLE_SCORE]
+        count = chunk[:, EXAMPLE_COUNT]
         logit = features @ weights
         chance = logistic(logit)
         softplus = np.maximum(logit, 0) - np.log(np.maximum(chance, 1 - chance))
