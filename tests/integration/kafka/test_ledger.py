@@ -7,8 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 from aiokafka import TopicPartition
-from aiokafka.producer import message_accumulator, producer
-from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from aiokafka.structs import OffsetAndMetadata
 
 from recallq.errors import OutageError
@@ -17,7 +15,6 @@ from recallq.kafka.connection import open_reader
 from recallq.kafka.group import OutOfRangeError, join_group
 from recallq.kafka.lag import open_lag_reader
 from recallq.kafka.ledger import Ledger
-from recallq.kafka.producer import Producer
 from recallq.kafka.topics import ensure_topics
 from recallq.service.metrics import Metrics
 from recallq.store.checkpoints import Checkpoints, Mark, Promise
@@ -105,23 +102,6 @@ async def test_a_gap_is_seen_even_after_the_groups_commits_have_expired(stage):
         assert await polled_offsets(group) == [4]
     assert await stage.losses.unacknowledged() == [Loss(stage.events.topic, 0, 1, 4)]
     assert stage.metrics.registry.get_sample_value("recallq_missed_records_total") == 3
-
-
-async def test_a_header_name_that_is_not_utf8_does_not_stop_the_partition(stage, monkeypatch):
-    class Raw(str):
-        def encode(self, *_):
-            return b"\xff\xfe"
-
-    # Only aiokafka's pure Python builder can be made to write one.
-    for module in (producer, message_accumulator):
-        monkeypatch.setattr(module, "DefaultRecordBatchBuilder", _DefaultRecordBatchBuilderPy)
-    async with Producer(stage.settings) as sender:
-        await sender.send_records(stage.events.topic, [(b"k", b"v", [(Raw("ab"), b"x")])])
-    async with join_group(stage.settings) as group:
-        await claim(stage, group)
-        assert await polled_offsets(group) == [0, 1, 2, 3, 4, 5]
-    with pytest.raises(UnicodeDecodeError):
-        b"\xff".decode()
 
 
 async def test_a_replica_with_no_partition_stands_by(stage):

@@ -6,13 +6,14 @@ still holds at the same offset.
 """
 
 from collections.abc import Mapping
+from contextlib import closing
 from hashlib import blake2b
 from typing import Final, NamedTuple
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
 
-from recallq.kafka.connection import kafka_errors, open_reader
-from recallq.kafka.header_names import tolerate_bad_header_names
+from recallq.kafka.connection import Reader, kafka_errors, open_reader
+from recallq.kafka.fetching import Fetcher
 from recallq.settings import Settings
 from recallq.store.checkpoints import Anchor, Lineage, Log
 
@@ -50,11 +51,10 @@ async def rebase(
     """
     if not bookmarks:
         return {}
-    tolerate_bad_header_names()
     rebased = {}
-    async with open_reader(settings, auto_offset_reset="earliest", fetch_max_wait_ms=50) as reader:
+    async with open_reader(settings) as reader:
         reader.assign(list(bookmarks))
-        reader.pause(*bookmarks)
+        reader.stop_own_fetching(bookmarks)
         for partition, bookmark in bookmarks.items():
             async with kafka_errors(f"read {partition.topic}", _READ_SECONDS):
                 if bookmark.log.lineage == lineages[partition]:
@@ -74,7 +74,7 @@ def _anchored(bookmark: Bookmark, anchor: Anchor | None) -> Rebased:
 
 
 async def _move(
-    reader: AIOKafkaConsumer, partition: TopicPartition, bookmark: Bookmark, lineage: Lineage
+    reader: Reader, partition: TopicPartition, bookmark: Bookmark, lineage: Lineage
 ) -> Rebased:
     old_lineage, anchor = bookmark.log
     found = await _anchor_from(reader, partition, anchor.offset) if anchor else None
@@ -94,21 +94,18 @@ async def _move(
     return Rebased(Bookmark(offset, Log(lineage)), log_differs=not (expired or compacted))
 
 
-async def _anchor_from(
-    reader: AIOKafkaConsumer, partition: TopicPartition, offset: int
-) -> Anchor | None:
+async def _anchor_from(reader: Reader, partition: TopicPartition, offset: int) -> Anchor | None:
     """The first record at or after `offset`, if the log reaches over that offset."""
     start = (await reader.beginning_offsets([partition]))[partition]
     end = (await reader.end_offsets([partition]))[partition]
     if offset < start:
         return None
-    reader.seek(partition, offset)
-    reader.resume(partition)
-    try:
-        while await reader.position(partition) < end:
-            chunks = await reader.getmany(partition, timeout_ms=100, max_records=1)
-            if records := chunks.get(partition):
-                return anchor_of(records[0])
-        return None
-    finally:
-        reader.pause(partition)
+    with closing(Fetcher(reader, [partition], committed_only=False)) as fetcher:
+        fetcher.seek({partition: offset})
+        while fetcher.positions[partition] < end:
+            await fetcher.wait(_READ_SECONDS)
+            if partition in fetcher.buffers:
+                records, _ = fetcher.take(partition, max_records=1, max_bytes=1)
+                if records:
+                    return anchor_of(records[0])
+    return None

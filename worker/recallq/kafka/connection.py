@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import create_conn
 from aiokafka.errors import (
@@ -26,6 +26,7 @@ from recallq.settings import Settings, split_address
 
 CONNECT_SECONDS = 4.0  # for each bootstrap server
 REQUEST_SECONDS = 30.0
+_NEVER_MS = 3_600_000
 
 # aiokafka logs every failed attempt. A program that set up no logging gets our one line instead.
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
@@ -42,6 +43,28 @@ logging.getLogger("aiokafka.conn").addFilter(_is_no_login)
 
 class MissingAclError(OutageError):
     """Kafka's user lacks a right. An operator can grant it at any time, so a worker waits."""
+
+
+class Reader(AIOKafkaConsumer):  # type: ignore[misc]
+    """aiokafka's consumer, for its offsets and its group. A `Fetcher` reads the records."""
+
+    @property
+    def client(self) -> AIOKafkaClient:
+        return self._client
+
+    def stop_own_fetching(self, partitions: Collection[TopicPartition]) -> None:
+        self.pause(*partitions)
+        for partition in partitions:
+            self.seek(partition, 0)  # any position keeps the consumer from looking for one
+
+    def restart_poll_interval(self) -> None:
+        """The consumer leaves its group if this is not called for `max_poll_interval_ms`."""
+        with self._subscription.fetch_context():
+            pass
+
+    def check_group(self) -> None:
+        """Raise the KafkaError that keeps the consumer from its group, if any. It then retries."""
+        self._coordinator.check_errors()
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
@@ -116,9 +139,14 @@ async def open_admin(settings: Settings) -> AsyncIterator[AIOKafkaAdminClient]:
 
 
 @asynccontextmanager
-async def open_reader(settings: Settings, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+async def open_reader(settings: Settings, **options: Any) -> AsyncIterator[Reader]:
     """A consumer that never commits by itself, and joins no group unless it subscribes."""
-    reader = AIOKafkaConsumer(**client_options(settings), enable_auto_commit=False, **options)
+    reader = Reader(
+        **client_options(settings),
+        enable_auto_commit=False,
+        consumer_timeout_ms=_NEVER_MS,  # how often its own fetcher wakes, with nothing to do
+        **options,
+    )
     try:
         async with kafka_errors("connect"):
             await reader.start()

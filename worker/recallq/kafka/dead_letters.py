@@ -11,7 +11,7 @@ from aiokafka.errors import MessageSizeTooLargeError
 
 from recallq.errors import OutageError
 from recallq.events.event import BadEventError
-from recallq.kafka.producer import Headers, Producer, Record
+from recallq.kafka.producer import Headers, Message, Producer
 from recallq.settings import Settings
 
 REASON = "recallq-reason"
@@ -22,6 +22,8 @@ ORIGIN = "recallq-origin"  # always the last header, of a letter and of a replay
 MAX_VALUE_BYTES = 900_000  # fits a topic with Kafka's default limit
 _MAX_KEY_BYTES = 4096
 _MAX_HEADER_BYTES = 32_768
+_MAX_ERROR_CHARACTERS = 1000
+_HEADER_FRAME_BYTES = 8  # for the lengths of a header's name and value
 
 
 class Origin(NamedTuple):
@@ -68,15 +70,17 @@ class Letter(NamedTuple):
     @classmethod
     def refusing(cls, record: ConsumerRecord, error: BadEventError, limit: int) -> Self:
         """`limit` is the most bytes of the value to keep."""
-        whole = (record.key, record.value, _original_headers(record))
-        header_bytes = sum(len(name) + len(value or b"") + 8 for name, value in whole[2])
-        key, value, headers = kept = (
-            record.key and record.key[:_MAX_KEY_BYTES],
-            record.value and record.value[:limit],
-            whole[2] if header_bytes <= min(limit, _MAX_HEADER_BYTES) else [],
+        headers = _original_headers(record)
+        headers_fit = _size_of(headers) <= min(limit, _MAX_HEADER_BYTES)
+        whole = Message(record.key, record.value, headers)
+        kept = Message(
+            key=record.key and record.key[:_MAX_KEY_BYTES],
+            value=record.value and record.value[:limit],
+            headers=headers if headers_fit else [],
         )
-        size = None if kept == whole else len(record.value or b"")
-        return cls(Origin.of(record), error.reason, str(error)[:1000], key, value, headers, size)
+        truncated_from = None if kept == whole else len(record.value or b"")
+        text = str(error)[:_MAX_ERROR_CHARACTERS]
+        return cls(Origin.of(record), error.reason, text, *kept, truncated_from)
 
     @classmethod
     def read(cls, record: ConsumerRecord) -> Self:
@@ -93,17 +97,21 @@ class Letter(NamedTuple):
             int(size) if size.isdecimal() else None,
         )
 
-    def as_record(self) -> Record:
+    def as_message(self) -> Message:
         ours = {REASON: self.reason, ERROR: self.error, TRUNCATED: self.truncated_from}
         encoded = [
             (name, str(value).encode(errors="replace"))
             for name, value in ours.items()
             if value is not None
         ]
-        return self.key, self.value, [*self.headers, *encoded, self.origin.header()]
+        return Message(self.key, self.value, [*self.headers, *encoded, self.origin.header()])
 
-    def as_replay(self) -> Record:
-        return self.key, self.value, [*self.headers, self.origin.header()]
+    def as_replay(self) -> Message:
+        return Message(self.key, self.value, [*self.headers, self.origin.header()])
+
+
+def _size_of(headers: Headers) -> int:
+    return sum(_HEADER_FRAME_BYTES + len(name) + len(value or b"") for name, value in headers)
 
 
 def _original_headers(record: ConsumerRecord) -> Headers:
@@ -129,7 +137,7 @@ class DeadLetters:
             self._producer = producer
         letters = [Letter.refusing(record, error, self._limit) for record, error in refusals]
         try:
-            await self._producer.send_records(topic, map(Letter.as_record, letters))
+            await self._producer.send_records(topic, map(Letter.as_message, letters))
         except OutageError as error:
             if isinstance(error.__cause__, MessageSizeTooLargeError):
                 self._limit //= 4  # the topic's limit is lower than Kafka's default

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 
 import structlog
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka import ConsumerRebalanceListener, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import (
     GroupAuthorizationFailedError,
@@ -15,16 +15,17 @@ from aiokafka.errors import (
 )
 
 from recallq.errors import OutageError, RecallqError
+from recallq.kafka.batching import Batcher
 from recallq.kafka.commits import read_commits, to_commit
 from recallq.kafka.connection import (
     MissingAclError,
+    Reader,
     describe_error,
     kafka_errors,
     open_admin,
     open_reader,
 )
 from recallq.kafka.fetching import Chunks, Fetcher
-from recallq.kafka.header_names import tolerate_bad_header_names
 from recallq.kafka.metadata import Metadata
 from recallq.settings import Settings
 from recallq.store.checkpoints import Promise
@@ -32,6 +33,9 @@ from recallq.store.checkpoints import Promise
 log = structlog.get_logger()
 
 POLL_INTERVAL_SESSIONS = 10  # a replica that is stuck for so many sessions gives up its partitions
+_REBALANCE_POLL_SECONDS = 0.02
+_LAST_COMMIT_SECONDS = 1.5
+_COMMIT_RETRY_SECONDS = 0.5
 
 
 class OutOfRangeError(Exception):
@@ -42,67 +46,73 @@ class OutOfRangeError(Exception):
 
 
 class Assignment:
-    """The partitions owned from one rebalance to the next. They are paused until `seek`."""
+    """The partitions owned from one rebalance to the next. None is read until `seek`."""
 
-    def __init__(self, consumer: AIOKafkaConsumer, partitions: Collection[TopicPartition]) -> None:
+    def __init__(self, consumer: Reader, partitions: Collection[TopicPartition]) -> None:
         self.partitions = sorted(partitions)
         self.active = True
-        self._consumer = consumer
-        consumer.pause(*partitions)
-        for partition in partitions:
-            consumer.seek(partition, 0)  # any position keeps the consumer from looking for one
+        self.fetcher = Fetcher(consumer, partitions)
 
     def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
         if self.active:
-            for partition, offset in offsets.items():
-                self._consumer.seek(partition, offset)
-            self._consumer.resume(*offsets)
+            self.fetcher.seek(offsets)
 
-    async def positions(self) -> dict[TopicPartition, int]:
+    def positions(self) -> dict[TopicPartition, int]:
         """The offsets after all that was polled, transaction markers included. Only if `active`."""
-        return {tp: await self._consumer.position(tp) for tp in self.partitions}
+        return dict(self.fetcher.positions)
+
+    def end(self) -> None:
+        self.active = False
+        self.fetcher.close()
 
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     """A rebalance never waits for the work in hand: the next owner repeats it, which is safe."""
 
-    def __init__(
-        self, settings: Settings, consumer: AIOKafkaConsumer, admin: AIOKafkaAdminClient
-    ) -> None:
+    def __init__(self, settings: Settings, consumer: Reader, admin: AIOKafkaAdminClient) -> None:
         self.assignment: Assignment | None = None  # None during a rebalance
         self.settings = settings
         self.metadata = Metadata(admin)
         self._consumer = consumer
         self.admin = admin
-        self._fetcher = Fetcher(consumer)
+        self._batcher = Batcher()
         self._uncommitted: tuple[Assignment, Mapping[TopicPartition, Promise]] | None = None
         self._committing: asyncio.Task[None] | None = None
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         if self.assignment:
-            self.assignment.active = False
+            self.assignment.end()
         self.assignment = None
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self.assignment = Assignment(self._consumer, assigned)
 
     async def poll(self, seconds: float) -> Chunks:
-        """The records that are waiting, or the first to come within `seconds`.
+        """A batch of the records that are waiting. If none is, it waits for up to `seconds`.
 
         Raises OutOfRangeError or MissingAclError, or RecallqError when the consumer cannot go on.
         """
+        self.note_progress()
         try:
-            async with asyncio.timeout(seconds + 0.05):  # getmany outwaits any rebalance
-                partitions = self.assignment.partitions if self.assignment else ()
-                return await self._fetcher.take(partitions, seconds)
-        except TimeoutError:
-            return {}
+            self._consumer.check_group()
+            if self.assignment is None:
+                await asyncio.sleep(_REBALANCE_POLL_SECONDS)
+                return {}
+            fetcher = self.assignment.fetcher
+            await fetcher.wait(seconds)
+            chunks = self._batcher.take(fetcher)
+            fetcher.start_fetches()  # so that the next batch travels while this one is applied
+            return chunks
         except OffsetOutOfRangeError as error:
             raise OutOfRangeError(error.args[0]) from None
         except (TopicAuthorizationFailedError, GroupAuthorizationFailedError) as error:
             raise MissingAclError(f"Kafka: cannot consume: {describe_error(error)}") from error
         except KafkaError as error:
             raise RecallqError(f"Kafka: cannot consume: {describe_error(error)}") from error
+
+    def note_progress(self) -> None:
+        """Keep this replica in the group, as a poll does. Call it during long work that moves."""
+        self._consumer.restart_poll_interval()
 
     def partition_count(self) -> int:
         """Of the events topic. It can trail the broker's by a few seconds."""
@@ -138,13 +148,17 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 await asyncio.wait_for(self._committing, seconds)
 
     async def _commit_latest(self) -> None:
-        while (latest := self._uncommitted) and latest[0].active:
+        while latest := self._uncommitted:
+            assignment, promises = latest
+            if not assignment.active:
+                return
+            offsets = {partition: to_commit(promise) for partition, promise in promises.items()}
             try:
                 async with kafka_errors("commit offsets"):
-                    await self._consumer.commit({tp: to_commit(p) for tp, p in latest[1].items()})
+                    await self._consumer.commit(offsets)
             except OutageError as error:
                 log.warning("commit failed", cause=str(error))
-                await asyncio.sleep(0.5)
+                await asyncio.sleep(_COMMIT_RETRY_SECONDS)
             else:
                 if self._uncommitted is latest:
                     self._uncommitted = None
@@ -152,7 +166,6 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
 @asynccontextmanager
 async def join_group(settings: Settings) -> AsyncIterator[Group]:
-    tolerate_bad_header_names()
     session_ms = int(settings.kafka_session_seconds * 1000)
     async with (
         open_admin(settings) as admin,
@@ -160,15 +173,11 @@ async def join_group(settings: Settings) -> AsyncIterator[Group]:
             settings,
             group_id=settings.namespace,
             isolation_level="read_committed",
-            auto_offset_reset="none",  # a gap must be reported, not jumped
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(1000, session_ms // 5),
             max_poll_interval_ms=session_ms * POLL_INTERVAL_SESSIONS,
             request_timeout_ms=session_ms + 10_000,  # a join can take a whole session
             metadata_max_age_ms=session_ms // 2,  # how soon added partitions are found
-            # A fetch of idle partitions holds up the busy ones on its broker for this long.
-            fetch_max_wait_ms=100,
-            fetch_max_bytes=16 * 2**20,
         ) as consumer,
     ):
         group = Group(settings, consumer, admin)
@@ -176,4 +185,6 @@ async def join_group(settings: Settings) -> AsyncIterator[Group]:
         try:
             yield group
         finally:
-            await group.finish_commits(1.5)
+            await group.finish_commits(_LAST_COMMIT_SECONDS)
+            if group.assignment:
+                group.assignment.end()

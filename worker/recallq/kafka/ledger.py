@@ -69,7 +69,7 @@ class Ledger:
     async def follow_logs(self) -> None:
         """Go back in any partition whose log may have changed. All that was polled is written."""
         if self.assignment.active and self.tracker.needs_following:
-            await self.tracker.follow(await self.assignment.positions())
+            await self.tracker.follow(self.assignment.positions())
 
     async def settle(self, interrupted: bool) -> None:
         """Checkpoint and commit all that was polled, which must be written by now; or rewind.
@@ -82,7 +82,7 @@ class Ledger:
         if not self.assignment.active:
             return
         before, unsettled = self.promises, self.unsettled
-        if self._restoring or not await self._advance(before, await self.assignment.positions()):
+        if self._restoring or not await self._advance(before, self.assignment.positions()):
             await self._restore(in_doubt=unsettled)
         elif unsettled or _without_beats(before) != _without_beats(self.promises):
             self._group.commit(self.assignment, self.promises)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import ClusterAuthorizationFailedError
@@ -18,11 +18,19 @@ from recallq.kafka.topics import MAX_RECORD_BYTES, ensure_topics
 from recallq.settings import Settings
 
 Headers = Sequence[tuple[str, bytes | None]]
-Record = tuple[bytes | None, bytes | None, Headers]  # key, value, headers
 
 NATIVE: Headers = [NATIVE_HEADER]
 BATCH_BYTES = 256 * 1024
 MAX_UNACKNOWLEDGED_BATCHES = 64
+_SENDS_PER_TURN = 50  # of the event loop; a send can take a millisecond to hash a long key
+
+
+class Message(NamedTuple):
+    """What is to be published. It becomes a record once Kafka has given it an offset."""
+
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
 
 
 class Producer:
@@ -99,33 +107,35 @@ class Producer:
         It goes to the user's partition unless `partition` names another. The result has the
         record's timestamp, which is the broker's own on a topic with LogAppendTime.
         """
-        record = (user_id.encode(), event, NATIVE)
-        (stored,) = await self.send_records(self._topics.events, [record], timestamp_ms, partition)
+        message = Message(user_id.encode(), event, NATIVE)
+        (stored,) = await self.send_records(self._topics.events, [message], timestamp_ms, partition)
         return stored
 
     async def send_set(self, set_id: str, definition: bytes | None) -> None:
         """Publish one encoded set, or None to delete it, and wait until Kafka has it."""
-        await self.send_records(self._topics.sets, [(set_id.encode(), definition, NATIVE)])
+        await self.send_records(self._topics.sets, [Message(set_id.encode(), definition, NATIVE)])
 
     async def send_records(
         self,
         topic: str,
-        records: Iterable[Record],
+        messages: Iterable[Message],
         timestamp_ms: int | None = None,
         partition: int | None = None,
     ) -> list[RecordMetadata]:
-        """Publish any records and wait until Kafka has them. The timestamp defaults to now."""
+        """Publish any messages and wait until Kafka has them. The timestamp defaults to now."""
         await self._ensure(topic)
         sent: list[asyncio.Future[Any]] = []
         try:
             async with kafka_errors(f"publish to {topic}", right="Write"):
-                for key, value, headers in records:
+                for key, value, headers in messages:
                     if key is None and value is None:
                         key = b""  # aiokafka wants one or the other
                     acknowledgement = await self._kafka.send(
                         topic, value, key, partition, timestamp_ms, list(headers)
                     )
                     sent.append(acknowledgement)
+                    if len(sent) % _SENDS_PER_TURN == 0:
+                        await asyncio.sleep(0)
                 return [await acknowledgement for acknowledgement in sent]
         finally:
             for acknowledgement in sent:

@@ -1,13 +1,16 @@
 """Reading the dead-letter topic, and sending its records back to where they came from."""
 
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka.errors import OffsetOutOfRangeError
 
-from recallq.kafka.connection import kafka_errors, open_admin, open_reader
+from recallq.kafka.batching import Batcher
+from recallq.kafka.connection import Reader, kafka_errors, open_admin, open_reader
 from recallq.kafka.dead_letters import Letter, Origin
-from recallq.kafka.header_names import tolerate_bad_header_names
+from recallq.kafka.fetching import Fetcher
 from recallq.kafka.producer import Producer
 from recallq.kafka.topics import list_partitions
 from recallq.settings import Settings
@@ -81,22 +84,31 @@ async def _read_topic(
         partitions = await list_partitions(admin, topic)
     if not partitions:
         return
-    tolerate_bad_header_names()
-    options = {"auto_offset_reset": "earliest", "isolation_level": "read_committed"}
-    async with open_reader(settings, fetch_max_wait_ms=50, **options) as reader:
+    async with open_reader(settings, isolation_level="read_committed") as reader:
         reader.assign(partitions)
-        async with kafka_errors(f"read {topic}"):
-            ends = await reader.end_offsets(partitions)
-            total = left = await _left(reader, ends)
-        while left:
+        with closing(Fetcher(reader, partitions)) as fetcher:
             async with kafka_errors(f"read {topic}"):
-                before = left
-                while left == before:
-                    chunks = await reader.getmany(timeout_ms=200, max_records=2000)
-                    left = await _left(reader, ends)
-            yield [r for tp, records in chunks.items() for r in records if r.offset < ends[tp]]
-            progress(total - left, total)
+                fetcher.seek(await reader.beginning_offsets(partitions))
+                ends = await reader.end_offsets(partitions)
+            batcher = Batcher()
+            total = _left(fetcher, ends)
+            while _left(fetcher, ends):
+                async with kafka_errors(f"read {topic}"):
+                    await _fill(reader, fetcher, ends)
+                    chunks = batcher.take(fetcher)
+                for partition, records in chunks.items():
+                    yield [record for record in records if record.offset < ends[partition]]
+                progress(total - _left(fetcher, ends), total)
 
 
-async def _left(reader: AIOKafkaConsumer, ends: Mapping[TopicPartition, int]) -> int:
-    return sum([max(0, end - await reader.position(tp)) for tp, end in ends.items()])
+async def _fill(reader: Reader, fetcher: Fetcher, ends: Mapping[TopicPartition, int]) -> None:
+    """Wait until the fetcher has a buffer, or until retention has taken all that was left."""
+    while _left(fetcher, ends) and not fetcher.buffers:
+        try:
+            await fetcher.wait(seconds=1)
+        except OffsetOutOfRangeError as error:
+            fetcher.seek(await reader.beginning_offsets(list(error.args[0])))
+
+
+def _left(fetcher: Fetcher, ends: Mapping[TopicPartition, int]) -> int:
+    return sum(max(0, end - fetcher.positions[partition]) for partition, end in ends.items())

@@ -8,7 +8,6 @@ import structlog
 
 from recallq.errors import OutageError
 from recallq.kafka.commits import partition_name
-from recallq.kafka.fetching import MAX_RECORDS
 from recallq.kafka.group import Assignment, Group, OutOfRangeError
 from recallq.kafka.ledger import Ledger
 from recallq.service.batches import Batches, Reading
@@ -27,9 +26,6 @@ log = structlog.get_logger()
 BUSY_SETTLE_SECONDS = 0.2  # between checkpoints, after writes
 IDLE_SETTLE_SECONDS = 1.0
 RECHECK_SECONDS = 10.0
-# A batch has a fixed cost, so under steady load batches start at least this far apart.
-PACE_SECONDS = 0.008
-_STEADY_RECORDS = 8
 
 
 class Loop:
@@ -74,13 +70,12 @@ class Loop:
             await self._take_over(assignment)
         self._health.has_assignment = bool(self.ledger and self.ledger.assignment.active)
         await self._follow_logs()
-        started, count = await self._consume()
+        started, _ = await self._consume()
         await self._refresh(seconds=time.monotonic() - started)
         if time.monotonic() >= self._settle_at():
             await self._settle()
         # Even with no pause, heartbeats and HTTP requests get their turn here.
-        steady = _STEADY_RECORDS <= count < MAX_RECORDS
-        await asyncio.sleep(started + PACE_SECONDS - time.monotonic() if steady else 0)
+        await asyncio.sleep(0)
 
     async def _take_over(self, assignment: Assignment) -> None:
         self._health.has_assignment = False
