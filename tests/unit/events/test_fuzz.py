@@ -52,7 +52,8 @@ def check(outcome):
     if isinstance(outcome, Event):
         assert 0 <= outcome.score <= 1
         assert outcome.user_id
-        assert max(len(text.encode()) for text in outcome[1:5]) <= 256
+        ids = outcome.user_id, outcome.set_id, outcome.term_id, outcome.event_id
+        assert max(len(text.encode()) for text in ids) <= 256
         assert NATIVE.decode(record(encode(outcome), timestamp=LAST_MS)) == outcome
     elif isinstance(outcome, RecallqError):
         assert len(str(outcome).encode()) < 1000

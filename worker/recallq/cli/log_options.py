@@ -30,7 +30,7 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
 
     decorated: Callable[..., None] = with_options
     for name, (metavar, text) in reversed(_HELP.items()):
-        decorated = click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)(
-            decorated
-        )
+        flag = "--" + name.replace("_", "-")
+        add_option = click.option(flag, metavar=metavar, help=text)
+        decorated = add_option(decorated)
     return decorated

@@ -70,13 +70,16 @@ def _has_free_items(schema: Any, named: dict[str, Any]) -> bool:
         return False
     if "items" in schema and _takes_no_bytes(schema["items"], named):
         return True
-    return _has_free_items([schema.get(k) for k in ("type", "fields", "items", "values")], named)
+    inner_schemas = [schema.get(key) for key in ("type", "fields", "items", "values")]
+    return _has_free_items(inner_schemas, named)
 
 
 def _takes_no_bytes(schema: Any, named: dict[str, Any]) -> bool:
     if isinstance(schema, str) and schema in named:
-        # Leaving the name out ends a record that holds itself.
-        return _takes_no_bytes(named[schema], {k: v for k, v in named.items() if k != schema})
+        # A record may hold itself, so a name is followed only once.
+        others = dict(named)
+        definition = others.pop(schema)
+        return _takes_no_bytes(definition, others)
     if not isinstance(schema, dict):
         return bool(schema == "null")
     if "fields" in schema:

@@ -214,11 +214,15 @@ def event_from_message(message: Document, received: int | None, times: TimeParse
     source = _source_to_keep(given_source, kind, event_id) if given_source else ""
 
     if not event_id:
-        # Ids are stored, so these values and their order must never change. The time is not yet
-        # capped, so that a copy that is received later gets the same id.
-        subject = (kind, user_id, set_id, term_id, "", at)
-        details = (direction, question_type, choices, score, grade, trials, exam_at)
-        event_id = _default_id(subject + details)
+        # The default id is a hash of the event. Ids are stored, so these values and their order
+        # must never change. The time is not yet capped, so a later copy gets the same id.
+        meaning = (
+            kind, user_id, set_id, term_id, "", at,
+            direction, question_type, choices, score, grade, trials, exam_at,
+        )  # fmt: skip
+        digest = _ID_HASH.copy()
+        digest.update(_to_msgpack(meaning))
+        event_id = digest.hexdigest()
     if received is not None and at > received:
         at = received
 
@@ -259,12 +263,6 @@ def _score_and_grade(answer: Document) -> tuple[float, int]:
     if grade is None or (grade > 1) != (score >= 0.5):
         return score, 0
     return score, grade
-
-
-def _default_id(meaning: tuple[object, ...]) -> str:
-    digest = _ID_HASH.copy()
-    digest.update(_to_msgpack(meaning))
-    return digest.hexdigest()
 
 
 def _source_to_keep(source: str, kind: int, given_id: str) -> str:

@@ -1,96 +1,122 @@
 """A platform's own messages to native fields."""
 
 from base64 import b64decode
-from collections.abc import Callable, Container, Iterable
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from recallq.events import reasons, xapi
 from recallq.events.documents import Document, find, parse_object, steps
 from recallq.events.envelope import in_envelope
 from recallq.events.event import BadEventError
-from recallq.events.mapping_file import XAPI, MappingFile, Rule, read_mapping_file
+from recallq.events.field_reader import FieldReader
+from recallq.events.mapping_file import XAPI, MappingFile, read_mapping_file
 from recallq.events.messages import FIELDS, SET_AND_TERM
 from recallq.events.reasons import FieldError, brief
-from recallq.events.spelling import as_number, as_text, is_erase
+from recallq.events.spelling import as_text, is_erase
+
+
+class _Filter(NamedTuple):
+    """A line of `[keep]` or `[skip]`."""
+
+    path: str
+    values: frozenset[str]
+    keeps: bool
 
 
 class Mapping:
-    """A mapping file, ready to apply."""
+    """A mapping file, ready to apply.
+
+    `sources` gives the paths that each native field is read from. `paths` holds every path that
+    the mapping looks at, and `envelope_paths` those of them in a record's key or headers.
+    """
 
     def __init__(self, file: MappingFile) -> None:
         self.file = file
-        filters = [
-            (path, frozenset(map(as_text, values)), wanted)
-            for table, wanted in ((file.keep, True), (file.skip, False))
-            for path, values in table.items()
-        ]
-        # Filters that need no decoding come first, as other events' data may not be JSON at all.
-        self._filters = [test for test in filters if not _is_under(test[0], file.base64)]
-        self._decoded_filters = [test for test in filters if _is_under(test[0], file.base64)]
-        prefix = "" if file.native == "." else f"{file.native}."
-        always_mapped = {name for name, rule in file.fields.items() if rule.unless is None}
-        native = [name for name in FIELDS if file.native and name not in always_mapped]
-        self._native_paths = [(name, prefix + name) for name in native]
         self._native = file.native
-        rules = dict(file.fields)
-        type_rule = rules.pop("type", None)
-        self._read_type = _reader("type", type_rule) if type_rule else None
-        self._readers = [(name, _reader(name, rule)) for name, rule in rules.items()]
-        self._erase_readers = [(name, _erase_reader(name, rule)) for name, rule in rules.items()]
-        # For each native field, the paths that it is read from.
-        self.sources = {name: [path] for name, path in self._native_paths}
-        self.sources.update({name: rule.paths for name, rule in file.fields.items()})
-        divisors = [rule.out_of for rule in file.fields.values() if isinstance(rule.out_of, str)]
-        self.paths = {*file.keep, *file.skip, *divisors}.union(*self.sources.values())
-        self.paths.update(path for _, path in self._native_paths)
-        self.paths.update(rule.unless for rule in file.fields.values() if rule.unless)
-        self.paths.update(file.base64.values())
-        self.envelope_paths = [path for path in self.paths if in_envelope(path)]
-        self._envelope_filters = [test for test in self._filters if in_envelope(test[0])]
+        self._native_paths = _native_paths(file)
+        self._base64 = file.base64
 
-    def top_names(self) -> set[str]:
-        """The names of the columns that a table could supply values in."""
-        return self.paths | {step for path in self.paths for step in steps(path)[:1]}
+        self.sources = {field: [path] for field, path in self._native_paths.items()}
+        for field, rule in file.fields.items():
+            self.sources[field] = rule.paths
+        self.paths = _named_paths(file).union(self._native_paths.values())
+        self.envelope_paths = [path for path in self.paths if in_envelope(path)]
+
+        readers = {field: FieldReader(field, rule) for field, rule in file.fields.items()}
+        self._type_reader = readers.pop("type", None)
+        self._readers = list(readers.values())
+
+        self._plain_filters: list[_Filter] = []
+        self._base64_filters: list[_Filter] = []
+        for each in _filters(file):
+            if steps(each.path)[0] in file.base64:
+                self._base64_filters.append(each)
+            else:
+                self._plain_filters.append(each)
+        self._envelope_filters = [each for each in self._plain_filters if in_envelope(each.path)]
+
+    def column_names(self) -> set[str]:
+        """Return the columns that a table could give values in: a path, or its first step."""
+        first_steps = {steps(path)[0] for path in self.paths}
+        return self.paths | first_steps
 
     def skips_envelope(self, envelope: Document) -> bool:
-        """Whether the key and headers alone rule a record out, whatever its value holds."""
-        return _fails(envelope, self._envelope_filters)
+        """Say whether the key and headers alone rule a record out, whatever its value holds."""
+        return _skips(self._envelope_filters, envelope)
 
     def fields(self, document: Document) -> Document | None:
-        """The native fields, not yet validated, or None if a filter skips the document."""
-        if self._filters and _fails(document, self._filters):
+        """Return the native fields, not yet validated, or None if a filter skips the document.
+
+        Raises BadEventError for a value that cannot be decoded or converted.
+        """
+        # These filters come before any decoding, as other events' data may not be JSON at all.
+        if _skips(self._plain_filters, document):
             return None
-        if self.file.base64:
-            document = self._decoded(document)
-            if _fails(document, self._decoded_filters):
+        if self._base64:
+            document = self._with_base64_decoded(document)
+            if _skips(self._base64_filters, document):
                 return None
-        fields = self._native_fields(document) if self._native_paths else {}
-        if self._read_type and (kind := self._read_type(document)) is not None:
-            fields["type"] = kind
-        for name, read in self._erase_readers if is_erase(fields) else self._readers:
-            if (value := read(document)) is not None:
-                fields[name] = value
+
+        fields = self._native_fields(document) if self._native else {}
+        if self._type_reader:
+            kind = self._type_reader.read(document)
+            if kind is not None:
+                fields["type"] = kind
+        erases = is_erase(fields)
+        for reader in self._readers:
+            # An erase that names a set or a term is refused, so a default must not give it one.
+            if erases and reader.field in SET_AND_TERM:
+                value = reader.read_as_given(document)
+            else:
+                value = reader.read(document)
+            if value is not None:
+                fields[reader.field] = value
         return fields
 
-    def _decoded(self, document: Document) -> Document:
-        """The document, with the objects that it holds only as base64. Raises BadEventError."""
-        for name, path in self.file.base64.items():
-            if document.get(name) is None and (text := find(document, path)) is not None:
-                document = {**document, name: _from_base64(text, path)}
+    def with_source(self, error: FieldError) -> FieldError:
+        """Return an error that also names the paths that its field came from."""
+        paths = self.sources.get(error.field)
+        if not paths or paths == [error.field]:
+            return error
+        field = f"{error.field} (from {' or '.join(paths)})"
+        return FieldError(error.reason, field, error.problem)
+
+    def _with_base64_decoded(self, document: Document) -> Document:
+        for name, path in self._base64.items():
+            if document.get(name) is not None:
+                continue
+            text = find(document, path)
+            if text is not None:
+                document = document | {name: _from_base64(text, path)}
         return document
 
     def _native_fields(self, document: Document) -> Document:
         inner = document if self._native == "." else find(document, self._native or "")
         if isinstance(inner, dict):
-            return {name: inner[name] for name, _ in self._native_paths if name in inner}
-        return {name: document[path] for name, path in self._native_paths if path in document}
-
-    def with_source(self, error: FieldError) -> FieldError:
-        """`error`, also naming where the field came from."""
-        paths = self.sources.get(error.field)
-        if not paths or paths == [error.field]:
-            return error
-        return FieldError(error.reason, f"{error.field} (from {' or '.join(paths)})", error.problem)
+            return {field: inner[field] for field in self._native_paths if field in inner}
+        # A flattened table has no inner object, but a column for each path.
+        paths = self._native_paths.items()
+        return {field: document[path] for field, path in paths if path in document}
 
 
 class NativeMapping(Mapping):
@@ -105,6 +131,8 @@ class NativeMapping(Mapping):
 
 
 class XapiMapping(Mapping):
+    """xAPI statements, which take more than a mapping file can say."""
+
     def __init__(self) -> None:
         super().__init__(MappingFile.model_validate({"fields": xapi.SOURCES}))
         self.paths.add("verb.id")
@@ -114,14 +142,48 @@ class XapiMapping(Mapping):
 
 
 def load_mapping(name: str | None) -> Mapping:
-    """The preset or file called `name`, or the native names for None. Raises RecallqError."""
+    """Return the preset or file `name`, or the native names for None. Raises RecallqError."""
     if name is None:
         return NativeMapping()
-    return XapiMapping() if name == XAPI else Mapping(read_mapping_file(name))
+    if name == XAPI:
+        return XapiMapping()
+    return Mapping(read_mapping_file(name))
 
 
-def _is_under(path: str, names: Container[str]) -> bool:
-    return steps(path)[0] in names
+def _native_paths(file: MappingFile) -> dict[str, str]:
+    """Return the path of each field that may be read under its native name."""
+    if file.native is None:
+        return {}
+    prefix = "" if file.native == "." else f"{file.native}."
+    always_mapped = {field for field, rule in file.fields.items() if rule.unless is None}
+    return {field: prefix + field for field in FIELDS if field not in always_mapped}
+
+
+def _named_paths(file: MappingFile) -> set[str]:
+    paths = {*file.keep, *file.skip, *file.base64.values()}
+    for rule in file.fields.values():
+        paths.update(rule.paths)
+        if isinstance(rule.out_of, str):
+            paths.add(rule.out_of)
+        if rule.unless:
+            paths.add(rule.unless)
+    return paths
+
+
+def _filters(file: MappingFile) -> Iterable[_Filter]:
+    for path, values in file.keep.items():
+        yield _Filter(path, frozenset(map(as_text, values)), keeps=True)
+    for path, values in file.skip.items():
+        yield _Filter(path, frozenset(map(as_text, values)), keeps=False)
+
+
+def _skips(filters: Iterable[_Filter], document: Document) -> bool:
+    for each in filters:
+        value = find(document, each.path)
+        is_listed = value is not None and as_text(value) in each.values
+        if is_listed != each.keeps:
+            return True
+    return False
 
 
 def _from_base64(text: Any, path: str) -> Document:
@@ -133,69 +195,3 @@ def _from_base64(text: Any, path: str) -> Document:
         return parse_object(data)
     except BadEventError as error:
         raise FieldError(error.reason, path, str(error)) from None
-
-
-def _fails(document: Document, filters: Iterable[tuple[str, frozenset[str], bool]]) -> bool:
-    for path, values, wanted in filters:
-        value = find(document, path)
-        if (value is not None and as_text(value) in values) != wanted:
-            return True
-    return False
-
-
-def _reader(name: str, rule: Rule) -> Callable[[Document], Any]:
-    """A function that gives a document's value for the field, or None."""
-    paths, fallback = rule.paths, rule.default if rule.paths else rule.constant
-    is_converted = rule.values is not None or rule.out_of is not None or rule.integer
-
-    def read(document: Document) -> Any:
-        for path in paths:
-            if (value := find(document, path)) is not None:
-                return _converted(name, rule, value, document) if is_converted else value
-        return fallback
-
-    if (unless := rule.unless) is None:
-        return read
-    return lambda document: read(document) if find(document, unless) is None else None
-
-
-def _erase_reader(name: str, rule: Rule) -> Callable[[Document], Any]:
-    """Like `_reader`, but a set or a term is given only if the message itself names one."""
-    if name not in SET_AND_TERM:
-        return _reader(name, rule)
-
-    def read(document: Document) -> Any:
-        if rule.unless and find(document, rule.unless) is not None:
-            return None
-        values = (find(document, path) for path in rule.paths)
-        return next((value for value in values if value not in (None, "")), None)
-
-    return read
-
-
-def _converted(name: str, rule: Rule, value: Any, document: Document) -> Any:
-    if rule.values is not None:
-        given, value = value, rule.values.get(as_text(value), rule.otherwise)
-        if value is None:
-            problem = f"{brief(given)} is not among the mapping's values"
-            raise FieldError(reasons.INVALID_FIELD, name, problem)
-    if rule.out_of is not None:
-        whole = find(document, rule.out_of) if isinstance(rule.out_of, str) else rule.out_of
-        return _share(name, value, whole)
-    return _digits(name, value) if rule.integer else value
-
-
-def _digits(name: str, value: object) -> str:
-    text = as_text(value)
-    if not (text.isascii() and text.isdigit()):
-        problem = f"{brief(value)} should be plain digits: a spreadsheet may have reformatted it"
-        raise FieldError(reasons.INVALID_FIELD, name, problem)
-    return text
-
-
-def _share(name: str, part: object, whole: object) -> float:
-    numerator, denominator = as_number(str(part)), as_number(str(whole))
-    if isinstance(numerator, str) or isinstance(denominator, str) or not denominator > 0:
-        problem = f"cannot take {brief(part)} out of {brief(whole)}"
-        raise FieldError(reasons.INVALID_FIELD, name, problem)
-    return numerator / denominator

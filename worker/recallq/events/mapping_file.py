@@ -19,7 +19,7 @@ from recallq.events.messages import FIELDS
 from recallq.events.spelling import as_text
 
 PRESETS: Final = {path.stem: path for path in Path(__file__).with_name("presets").glob("*.toml")}
-XAPI: Final = "xapi"  # the one preset that is code
+XAPI: Final = "xapi"  # This preset is code, not a file.
 
 Scalar = bool | int | float | str
 FieldPath = Annotated[str, Field(pattern=r"^[^\r\n]+$", max_length=1000)]
@@ -38,7 +38,7 @@ class Rule(BaseModel):
     otherwise: Scalar | None = None
     integer: bool = False
     out_of: float | FieldPath | None = None
-    unless: FieldPath | None = None  # the rule is passed over when this path has a value
+    unless: FieldPath | None = None  # The rule is passed over when this path has a value.
 
     @model_validator(mode="before")
     @classmethod
@@ -63,14 +63,14 @@ class Rule(BaseModel):
 class MappingFile(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    native: FieldPath | None = (
-        None  # the path of an object with native field names; "." for the top
-    )
+    # The path of an object with native field names, or "." for the whole message.
+    native: FieldPath | None = None
     timezone: str | None = None
     time_format: str | None = None
     keep: dict[FieldPath, Annotated[list[Scalar], _as_list]] = {}
     skip: dict[FieldPath, Annotated[list[Scalar], _as_list]] = {}
-    base64: dict[str, FieldPath] = {}  # top-level names, and where each may come encoded instead
+    # Top-level names of objects, each with the path at which it may come as base64 instead.
+    base64: dict[str, FieldPath] = {}
     fields: dict[str, Rule] = {}
 
     @model_validator(mode="after")
@@ -94,6 +94,8 @@ def read_mapping_file(name: str) -> MappingFile:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"][:3]))
         message = problem["msg"].removeprefix("Value error, ")
-        raise RecallqError(": ".join(filter(None, [f"Mapping {name}", place, message]))) from None
+        if place:
+            message = f"{place}: {message}"
+        raise RecallqError(f"Mapping {name}: {message}") from None
     except ValueError as error:
         raise RecallqError(f"Mapping {name} is not TOML in UTF-8: {error}") from None

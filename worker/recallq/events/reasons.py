@@ -15,7 +15,18 @@ UNKNOWN_SCHEMA: Final = "unknown_schema"
 VOIDED: Final = "voided"
 DAMAGED_STATE: Final = "damaged_state"  # the event is sound, but its deck in Redis is not
 INTERNAL_ERROR: Final = "internal_error"  # the event looks sound, but the worker failed on it
-ALL: Final = tuple(value for name, value in tuple(vars().items()) if name.isupper())
+ALL: Final = (
+    MALFORMED,
+    TOO_LARGE,
+    MISSING_FIELD,
+    INVALID_FIELD,
+    INVALID_TIME,
+    AMBIGUOUS_TIME,
+    UNKNOWN_SCHEMA,
+    VOIDED,
+    DAMAGED_STATE,
+    INTERNAL_ERROR,
+)
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = 48

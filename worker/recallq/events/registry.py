@@ -1,10 +1,9 @@
 """Confluent Schema Registry framing, for Avro and JSON Schema. Needs the `registry` extra."""
 
-import struct
 import uuid
 from pathlib import Path
 from typing import Any, Final
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
@@ -69,7 +68,8 @@ class Registry:
         return self._schemas[frame], payload
 
     def _load(self, frame: bytes) -> AvroSchema | None:
-        name = uuid.UUID(bytes=frame[1:]) if frame[0] else struct.unpack(">I", frame[1:])[0]
+        has_guid = frame[0] == 1
+        name = uuid.UUID(bytes=frame[1:]) if has_guid else int.from_bytes(frame[1:], "big")
         schemas = self._fetch(name)
         kind = schemas[-1].schema_type or "AVRO"
         if kind == "JSON":
@@ -95,18 +95,19 @@ class Registry:
             if error.error_code in _NOT_FOUND:
                 raise _unknown(name, "is not in the registry") from None
             problem = f"answered HTTP {error.http_status_code}"
-        except Exception as error:  # the message could quote the URL
+        except Exception as error:  # Its message is left out, as it could quote the URL.
             problem = f"cannot be read ({type(error).__name__})"
         raise OutageError(f"The schema registry {problem}: check RECALLQ_SCHEMA_REGISTRY")
 
     def _with_references(self, schema: Schema) -> list[Schema]:
-        if not schema.schema_str:  # some other service answered
+        if not schema.schema_str:  # Some other service answered.
             self._client.clear_caches()  # type: ignore[no-untyped-call]
             raise ValueError
         found: list[Schema] = []
         for reference in schema.references or []:
-            subject, version = reference.subject or "", reference.version or 0
-            found += self._with_references(self._client.get_version(subject, version, True).schema)
+            subject = reference.subject or ""
+            version = self._client.get_version(subject, reference.version or 0, deleted=True)
+            found += self._with_references(version.schema)
         return [*found, schema]
 
 
@@ -119,16 +120,24 @@ def _connect(url: str, ca_file: Path | None) -> SchemaRegistryClient:
     config: dict[str, Any] = {"timeout": _TIMEOUT_SECONDS, "max.retries": 0}
     try:
         servers = [urlsplit(part.strip()) for part in url.split(",")]
-        if not all(s.scheme in ("http", "https") and s.hostname and s.port != 0 for s in servers):
-            raise ValueError
+        for server in servers:
+            # Reading the port raises ValueError too, if it is no number.
+            if server.scheme not in ("http", "https") or not server.hostname or server.port == 0:
+                raise ValueError
     except ValueError:
         raise RecallqError("RECALLQ_SCHEMA_REGISTRY: give http(s)://[USER:PASSWORD@]HOST") from None
-    config["url"] = ",".join(f"{s.scheme}://{s.netloc.rpartition('@')[2]}{s.path}" for s in servers)
+    config["url"] = ",".join(map(_without_credentials, servers))
     if user := servers[0].username:
-        config["basic.auth.user.info"] = f"{unquote(user)}:{unquote(servers[0].password or '')}"
+        password = servers[0].password or ""
+        config["basic.auth.user.info"] = f"{unquote(user)}:{unquote(password)}"
     if ca_file:
         config["ssl.ca.location"] = str(ca_file)
     try:
         return SchemaRegistryClient(config)
     except OSError as error:
         raise RecallqError(f"RECALLQ_SCHEMA_REGISTRY_CA_FILE: {error.strerror}") from None
+
+
+def _without_credentials(url: SplitResult) -> str:
+    _, _, address = url.netloc.rpartition("@")
+    return f"{url.scheme}://{address}{url.path}"

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from recallq.events.event import ERASE, KINDS
 
-# Only outside ids: a learner or a term may well be called NA.
+# These mean "not given", except in an id: a learner or a term may well be called NA.
 _BLANKS: Final = frozenset({"", "na", "n/a", "#n/a", "null", "none", "\\n"})
 # A spreadsheet saves its truth values in the language of the desktop.
 _TRUTH: Final = dict.fromkeys(("wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"), True)
@@ -20,11 +20,13 @@ def as_text(value: object) -> str:
 
 def as_number(text: str) -> float | str:
     """The number in `text`, which may have a decimal comma or a percent sign; else `text`."""
-    if text.endswith(",000"):  # as a count, "1,000" could be one or a thousand
+    if text.endswith(",000"):  # As a count, "1,000" could be one or a thousand.
         return text
+    number = text.replace(",", ".")
+    if number.endswith("%"):  # An exponent rounds as the decimal does, and dividing may not.
+        number = number.removesuffix("%").strip() + "e-2"
     try:
-        number = text.replace(",", ".")
-        return float(number[:-1].strip() + "e-2" if number.endswith("%") else number)
+        return float(number)
     except ValueError:
         return text
 
@@ -33,15 +35,24 @@ def _as_truth(text: str) -> object:
     return _TRUTH[text] if text in _TRUTH else as_number(text)
 
 
+def _as_score(text: str) -> float | str:
+    """A score is at most 1, so its comma is always a decimal one."""
+    return as_number(text.replace(",", "."))
+
+
 def _as_name(text: str) -> str:
     return text.replace(" ", "_").replace("-", "_").replace("/", "_")
 
 
 _READERS: Final[dict[str, Callable[[str], object]]] = {
     "correct": _as_truth,
-    "score": lambda text: as_number(text.replace(",", ".")),
-    **dict.fromkeys(("grade", "trials", "choices"), as_number),
-    **dict.fromkeys(("type", "direction", "question_type"), _as_name),
+    "score": _as_score,
+    "grade": as_number,
+    "trials": as_number,
+    "choices": as_number,
+    "type": _as_name,
+    "direction": _as_name,
+    "question_type": _as_name,
 }
 
 

@@ -1,6 +1,7 @@
 """Times as messages give them, to epoch microseconds and back."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Final
 from zoneinfo import ZoneInfo
@@ -12,6 +13,7 @@ from recallq.events.reasons import AMBIGUOUS_TIME, INVALID_TIME, FieldError, bri
 _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND: Final = timedelta(microseconds=1)
 _MILLISECOND: Final = 1000  # in microseconds
+_DAY_SECONDS: Final = 86_400
 EARLIEST: Final = (datetime(1971, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
 LATEST: Final = (datetime(2200, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND  # exclusive
 
@@ -39,9 +41,11 @@ def record_time(timestamp: int | None) -> int | None:
     """
     if timestamp is None:
         return None
-    if EARLIEST <= (from_milliseconds := timestamp * _MILLISECOND) < LATEST:
+    from_milliseconds = timestamp * _MILLISECOND
+    if EARLIEST <= from_milliseconds < LATEST:
         return from_milliseconds
-    if EARLIEST <= (from_seconds := timestamp * MICROSECONDS) < LATEST:
+    from_seconds = timestamp * MICROSECONDS
+    if EARLIEST <= from_seconds < LATEST:
         return from_seconds + MICROSECONDS - _MILLISECOND
     return None
 
@@ -62,31 +66,35 @@ class TimeParser:
             ) from None
 
     def parse(self, value: str | float | datetime, field: str) -> int:
-        """Epoch microseconds. Raises BadEventError for an ambiguous or absurd time."""
-        moment = value
-        if isinstance(moment, str):
-            try:
-                is_iso = "-" in moment and not self._format
-                moment = _from_iso(moment) if is_iso else self._parse_text(moment.strip(), field)
-            except ValueError:
-                moment = self._parse_text(str(value).strip(), field)
+        """Return epoch microseconds. Raises BadEventError for an ambiguous or absurd time."""
+        moment = self._parse_text(value, field) if isinstance(value, str) else value
         if isinstance(moment, datetime):
             if moment.tzinfo is None:
                 moment = self._in_zone(moment, field)
-            if EARLIEST <= (at := (moment - _EPOCH) // _MICROSECOND) < LATEST:
+            since = moment - _EPOCH  # Summing its parts is quicker than dividing it.
+            at = (since.days * _DAY_SECONDS + since.seconds) * MICROSECONDS + since.microseconds
+            if EARLIEST <= at < LATEST:
                 return at
-        elif EARLIEST <= (number := _from_epoch(moment)) < LATEST:  # NaN fails this too
-            return round(number)
+        else:
+            unrounded = _from_epoch(moment)
+            if EARLIEST <= unrounded < LATEST:  # NaN fails this too.
+                return round(unrounded)
         raise FieldError(INVALID_TIME, field, f"{brief(value)} is not between 1971 and 2199")
 
     def _parse_text(self, text: str, field: str) -> datetime | float:
-        moment = self._parse_formatted(text, self._format) if self._format else None
-        if moment is None and _NUMBER.fullmatch(text):
+        # Plain ISO 8601 is the usual case. With no dash, an epoch could pass for a compact date.
+        if "-" in text and not self._format:
+            try:
+                return _from_iso(text)
+            except ValueError:
+                pass
+        text = text.strip()
+        if self._format:
+            with suppress(ValueError):
+                return datetime.strptime(text, self._format)  # noqa: DTZ007
+        if _NUMBER.fullmatch(text):
             return float(text.replace(",", "."))
-        return moment or self._parse_iso(text, field)
-
-    def _parse_iso(self, text: str, field: str) -> datetime:
-        # Databases export "2027/01/02 10:00:00 UTC"; RFC 3339 allows a small t and z.
+        # Databases export "2027/01/02 10:00:00 UTC", and RFC 3339 allows a small t and z.
         iso = text.upper().replace(" UTC", "Z").replace(" GMT", "Z").replace("/", "-")
         try:
             return _from_iso(iso)
@@ -94,13 +102,15 @@ class TimeParser:
             raise self._unreadable(text, field) from None
 
     def _unreadable(self, text: str, field: str) -> FieldError:
-        reason, advice = INVALID_TIME, f"set --time-format, such as {_EXAMPLE_FORMAT}"
-        if field.startswith("--"):  # a flag's value is typed, not read from a log
+        reason = INVALID_TIME
+        advice = f"set --time-format, such as {_EXAMPLE_FORMAT}"
+        if field.startswith("--"):  # The user typed this value, and can type another.
             advice = "give one such as 2027-01-02T10:00:00Z"
         if self._format:
             problem = f"does not fit the --time-format {brief(self._format)}"
         elif _LOCAL_DATE.match(text):
-            reason, problem = AMBIGUOUS_TIME, f"could give the day or the month first: {advice}"
+            reason = AMBIGUOUS_TIME
+            problem = f"could give the day or the month first: {advice}"
         else:
             problem = f"is not ISO 8601, or epoch seconds or milliseconds: {advice}"
         return FieldError(reason, field, f"{brief(text)} {problem}")
@@ -109,14 +119,7 @@ class TimeParser:
         if self._zone is None:
             problem = f"'{moment}' has no time zone: set --timezone or RECALLQ_TIMEZONE"
             raise FieldError(AMBIGUOUS_TIME, field, problem)
-        return datetime.combine(moment, moment.time(), self._zone)  # `replace` is slow
-
-    @staticmethod
-    def _parse_formatted(text: str, time_format: str) -> datetime | None:
-        try:
-            return datetime.strptime(text, time_format)  # noqa: DTZ007
-        except ValueError:
-            return None
+        return datetime.combine(moment, moment.time(), self._zone)  # It is quicker than `replace`.
 
 
 def _check_format(time_format: str) -> None:
@@ -129,4 +132,5 @@ def _check_format(time_format: str) -> None:
 
 def _from_epoch(number: float) -> float:
     # Within the allowed years, seconds and milliseconds do not overlap.
-    return number * MICROSECONDS if number < LATEST // MICROSECONDS else number * 1000
+    is_seconds = number < LATEST // MICROSECONDS
+    return number * (MICROSECONDS if is_seconds else _MILLISECOND)

@@ -1,15 +1,18 @@
 """xAPI statements to native fields."""
 
+import re
 from hashlib import sha1
-from typing import Any, Final
+from typing import Final
 
 from recallq.events import reasons
-from recallq.events.documents import find
+from recallq.events.documents import Document, find
 from recallq.events.event import BadEventError
 from recallq.events.reasons import FieldError
 
 _PARENT: Final = "context.contextActivities.parent"
-_FIRST_PARENT_ID, _ONLY_PARENT_ID = f"{_PARENT}.0.id", f"{_PARENT}.id"
+_FIRST_PARENT_ID: Final = f"{_PARENT}.0.id"
+_ONLY_PARENT_ID: Final = f"{_PARENT}.id"
+_SHA1: Final = re.compile(r"[0-9a-f]{40}")
 # Where each field comes from, for messages and for choosing a table's columns.
 SOURCES: Final = {
     "event_id": ["id"],
@@ -31,31 +34,36 @@ _QUESTION_TYPES: Final = {
 }
 
 
-def learner_id(actor: dict[str, Any]) -> str:
+def learner_id(actor: Document) -> str:
     """The `user_id` of an xAPI actor: 40 hex digits. Raises BadEventError if it has no identifier.
 
     Every form is hashed, since an account name or an OpenID can hold an e-mail address too.
     An `mbox` and its `mbox_sha1sum` give the same id.
     """
-    if digest := _text(actor, "mbox_sha1sum").lower():
-        if len(digest) != 40 or digest.strip("0123456789abcdef"):
-            raise FieldError(reasons.INVALID_FIELD, "actor.mbox_sha1sum", "should be 40 hex digits")
-        return digest
+    digest = _text(actor, "mbox_sha1sum").lower()
+    if not digest:
+        return sha1(_identifier(actor).encode(), usedforsecurity=False).hexdigest()
+    if not _SHA1.fullmatch(digest):
+        raise FieldError(reasons.INVALID_FIELD, "actor.mbox_sha1sum", "should be 40 hex digits")
+    return digest
+
+
+def _identifier(actor: Document) -> str:
     if mbox := _text(actor, "mbox"):
-        identifier = "mailto:" + mbox.removeprefix("mailto:")
-    elif name := _text(actor, "account.name"):
-        identifier = f"{_text(actor, 'account.homePage')} {name}"  # an IRI has no space
-    elif not (identifier := _text(actor, "openid")):
-        problem = "needs mbox, mbox_sha1sum, openid or account"
-        raise FieldError(reasons.MISSING_FIELD, "actor", problem)
-    return sha1(identifier.encode(), usedforsecurity=False).hexdigest()
+        return "mailto:" + mbox.removeprefix("mailto:")
+    if name := _text(actor, "account.name"):
+        # An IRI has no space, so no two accounts give the same text.
+        return f"{_text(actor, 'account.homePage')} {name}"
+    if openid := _text(actor, "openid"):
+        return openid
+    raise FieldError(reasons.MISSING_FIELD, "actor", "needs mbox, mbox_sha1sum, openid or account")
 
 
-def fields(statement: dict[str, Any]) -> dict[str, Any] | None:
+def fields(statement: Document) -> Document | None:
     """The answer in `statement`, or None if its verb is not one of answering."""
     verb = _text(statement, "verb.id").rpartition("/")[2]
     if not verb:
-        raise FieldError(reasons.MISSING_FIELD, "verb.id", "missing")
+        raise reasons.missing("verb.id")
     if verb == "voided":
         problem = "A voided statement names no learner or term, so nothing can be undone"
         raise BadEventError(reasons.VOIDED, problem)
@@ -77,14 +85,15 @@ def fields(statement: dict[str, Any]) -> dict[str, Any] | None:
     return {name: value for name, value in answer.items() if value is not None}
 
 
-def _outcome(statement: dict[str, Any]) -> dict[str, Any]:
+def _outcome(statement: Document) -> Document:
     if (success := find(statement, "result.success")) is not None:
         return {"correct": success}
     scaled = find(statement, "result.score.scaled")
-    penalised = isinstance(scaled, int | float) and -1 <= scaled < 0  # xAPI's scale starts at -1
+    # xAPI's scale starts at -1, for quizzes that take points off for a wrong answer.
+    penalised = isinstance(scaled, int | float) and -1 <= scaled < 0
     return {"score": 0.0 if penalised else scaled}
 
 
-def _text(document: dict[str, Any], path: str) -> str:
+def _text(document: Document, path: str) -> str:
     value = find(document, path)
     return value if isinstance(value, str) else ""

@@ -1,7 +1,8 @@
 """Which of a table's columns hold what a mapping reads."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Final, NamedTuple
 
 from recallq.errors import RecallqError
 from recallq.events.documents import steps
@@ -9,9 +10,14 @@ from recallq.events.mapping import Mapping
 from recallq.events.messages import OUTCOMES
 from recallq.events.reasons import brief
 
+_HEADINGS_SHOWN: Final = 15
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
+
+class _Need(NamedTuple):
+    """A table must have a column for one of these paths."""
+
+    paths: list[str]
+    advice: str
 
 
 class Columns:
@@ -21,42 +27,57 @@ class Columns:
         """`supplied` are the fields that need no column."""
         self._mapping = mapping
         self._supplied = supplied
-        self._exact = mapping.top_names()
-        self._names = {_plain(name): name for name in sorted(self._exact)}
+        self._names = mapping.column_names()
+        self._names_by_plain = {_plain(name): name for name in sorted(self._names)}
 
     def recognise(self, headings: Sequence[str]) -> dict[int, str]:
-        """The mapping's name for each heading that it knows, by position."""
-        names = (h if h in self._exact else self._names.get(_plain(h)) for h in headings)
-        return {position: name for position, name in enumerate(names) if name}
+        """Return the mapping's name for each heading that it knows, by position."""
+        found = {}
+        for position, heading in enumerate(headings):
+            if heading in self._names:
+                found[position] = heading
+            elif name := self._names_by_plain.get(_plain(heading)):
+                found[position] = name
+        return found
 
     def select(self, headings: Sequence[str]) -> dict[int, str]:
         """Like `recognise`, but raises RecallqError if a column is doubled or missing."""
         found = self.recognise(headings)
         names = list(found.values())
-        if doubled := next((name for name in names if names.count(name) > 1), None):
-            raise RecallqError(f"more than one column is called {doubled}")
-        if "terms" not in names:
-            for paths, advice in self._needs(names):
-                if not any(path in names or steps(path)[0] in names for path in paths):
-                    has = ", ".join(map(brief, headings[:15]))
-                    raise RecallqError(f"no column {' or '.join(paths)} among {has}: {advice}")
+        for name in names:
+            if names.count(name) > 1:
+                raise RecallqError(f"more than one column is called {name}")
+        if "terms" in names:  # The table defines sets, so it needs none of an event's columns.
+            return found
+        for need in self._needs(has_type_column="type" in names):
+            if not any(path in names or steps(path)[0] in names for path in need.paths):
+                wanted = " or ".join(need.paths)
+                present = ", ".join(map(brief, headings[:_HEADINGS_SHOWN]))
+                raise RecallqError(f"no column {wanted} among {present}: {need.advice}")
         return found
 
-    def _needs(self, names: list[str]) -> list[tuple[list[str], str]]:
-        """Groups of paths of which the table must have one, each with what to do otherwise."""
-        file, sources = self._mapping.file, self._mapping.sources
-        needs = [([path], "the mapping filters on it") for path in (*file.keep, *file.skip)]
-        needs += [
-            (rule.paths, f"mend {name} in the mapping, or give it a default")
-            for name, rule in file.fields.items()
-            if rule.paths and rule.default is None and name not in self._supplied
-        ]
-        groups: list[tuple[str, ...]] = [("user_id",)]
-        if "type" not in names and "type" not in file.fields:
-            groups += [("term_id",), OUTCOMES]
-        for group in groups:
-            if not any(name in file.fields or name in self._supplied for name in group):
-                paths = [path for name in group for path in sources.get(name, [])]
-                advice = "give --user or --mapping" if "user_id" in group else "give --mapping"
-                needs.append((paths or list(group), advice))
-        return needs
+    def _needs(self, has_type_column: bool) -> Iterator[_Need]:
+        file = self._mapping.file
+        for path in (*file.keep, *file.skip):
+            yield _Need([path], "the mapping filters on it")
+        for field, rule in file.fields.items():
+            if rule.paths and rule.default is None and field not in self._supplied:
+                yield _Need(rule.paths, f"mend {field} in the mapping, or give it a default")
+        yield from self._native_need(["user_id"], "give --user or --mapping")
+        only_answers = not has_type_column and "type" not in file.fields
+        if only_answers:
+            yield from self._native_need(["term_id"], "give --mapping")
+            yield from self._native_need(OUTCOMES, "give --mapping")
+
+    def _native_need(self, fields: Sequence[str], advice: str) -> Iterator[_Need]:
+        """Yield the need for one of these fields, unless a rule or a flag supplies one."""
+        paths = []
+        for field in fields:
+            if field in self._mapping.file.fields or field in self._supplied:
+                return
+            paths += self._mapping.sources.get(field, [])
+        yield _Need(paths or list(fields), advice)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())

@@ -19,6 +19,8 @@ from recallq.events.messages import MAX_SET_BYTES
 from recallq.events.reasons import FieldError
 from recallq.logfiles.columns import Columns
 
+_GZIP_MAGIC: Final = b"\x1f\x8b"
+_PARQUET_MAGIC: Final = b"PAR1"
 _HEADER_WITHIN: Final = 50  # lines
 _DELIMITERS: Final = ",;\t|"
 _LONGEST_LINE: Final = MAX_SET_BYTES + 2  # characters, with the line end
@@ -40,9 +42,10 @@ def read_rows(file: io.BufferedReader, columns: Columns, encoding: str | None) -
     cannot be read on.
     """
     try:
-        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        if stream.peek(4)[:4] == b"PAR1":
-            yield from _parquet_rows(stream, columns, in_place=stream is file and file.seekable())
+        is_gzipped = file.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC)
+        stream: Any = gzip.GzipFile(fileobj=file) if is_gzipped else file
+        if stream.peek(len(_PARQUET_MAGIC)).startswith(_PARQUET_MAGIC):
+            yield from _parquet_rows(stream, columns, can_seek=file.seekable() and not is_gzipped)
         else:
             yield from _text_rows(_lines(stream, encoding), columns)
     except (OSError, EOFError, zlib.error) as error:
@@ -54,11 +57,12 @@ def _lines(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
         # Bytes that do not decode are kept, so that their line and column can be named.
         text = io.TextIOWrapper(stream, encoding or "utf-8", "surrogateescape", newline="")
         for number in itertools.count(1):
-            if not (line := text.readline(_LONGEST_LINE + 1)):
+            line = text.readline(_LONGEST_LINE + 1)
+            if not line:
                 return
             if len(line) > _LONGEST_LINE:
                 raise RecallqError(f"line {number} is over the limit of {MAX_SET_BYTES:,} bytes")
-            yield line.removeprefix("\ufeff")  # files joined end to end have several
+            yield line.removeprefix("\ufeff")  # Joined files have a byte order mark each.
     except LookupError:
         raise RecallqError(f"there is no encoding {encoding!r}: {_ENCODING_ADVICE}") from None
     except UnicodeError:
@@ -67,70 +71,101 @@ def _lines(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
 
 def _text_rows(lines: Iterator[str], columns: Columns) -> Rows:
     head = list(itertools.islice(lines, _HEADER_WITHIN))
-    starts = [line.lstrip()[:1] for line in head if line.strip()]
-    if not starts:
-        raise RecallqError(
-            f"the first {len(head)} lines are empty" if head else "the file is empty"
-        )
-    if "\0" in head[0]:
-        problem = "line 1 is not text. Save a workbook as CSV; for a text file, "
-        raise RecallqError(problem + _ENCODING_ADVICE)
-    if "".join(line.strip() for line in head[:2]).replace(" ", "").startswith("[{"):
-        raise RecallqError("this is a JSON array: give one object a line, as from jq -c '.[]'")
-    if starts.count("{") * 2 >= len(starts) or starts[0] == "{":
+    _check_head(head)
+    if _is_json_lines(head):
         return _json_rows(itertools.chain(head, lines))
     header = _find_header(head, columns)
     try:
         selected = columns.select(header.headings)
     except RecallqError as error:
         raise RecallqError(f"line {header.line}: {error}") from None
-    return _csv_rows(itertools.chain(head[header.line :], lines), header, selected)
+    body = itertools.chain(head[header.line :], lines)
+    return _csv_rows(body, header, selected)
+
+
+def _check_head(head: list[str]) -> None:
+    """Raise RecallqError if a file's first lines show that it has no rows that can be read."""
+    if not head:
+        raise RecallqError("the file is empty")
+    if not "".join(head).strip():
+        raise RecallqError(f"the first {len(head)} lines are empty")
+    if "\0" in head[0]:
+        problem = "line 1 is not text. Save a workbook as CSV; for a text file, "
+        raise RecallqError(problem + _ENCODING_ADVICE)
+    opening = "".join(line.strip() for line in head[:2])
+    if opening.replace(" ", "").startswith("[{"):
+        raise RecallqError("this is a JSON array: give one object a line, as from jq -c '.[]'")
+
+
+def _is_json_lines(head: list[str]) -> bool:
+    """The first line may be damaged, so it is enough that half of the lines open an object."""
+    opens_object = [line.lstrip().startswith("{") for line in head if line.strip()]
+    return opens_object[0] or sum(opens_object) >= len(opens_object) / 2
 
 
 def _find_header(head: list[str], columns: Columns) -> _Header:
-    """The first line, and the delimiter, that give the most known headings."""
+    """Return the first line, and the delimiter, that give the most known headings."""
+
+    def merit(header: _Header) -> tuple[int, bool]:
+        known = columns.recognise(header.headings)
+        return len(known), len(header.headings) > 1
+
     candidates = (
         _Header(number, delimiter, _cells(line, delimiter))
         for number, line in enumerate(head, 1)
         for delimiter in _DELIMITERS
     )
-    return max(candidates, key=lambda c: (len(columns.recognise(c.headings)), len(c.headings) > 1))
+    return max(candidates, key=merit)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
     line = line[: csv.field_size_limit()]
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    reader = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+    return next(reader, [])
 
 
 def _csv_rows(lines: Iterable[str], header: _Header, selected: dict[int, str]) -> Rows:
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
-    width, wanted = len(header.headings), list(selected.items())
-    first, headings = header.line + 1, header.headings
+    headings = header.headings
     while True:
-        line = first + reader.line_num
+        line = header.line + reader.line_num + 1
         try:
-            cells = next(reader, None)
+            cells = next(reader)
+        except StopIteration:
+            return
         except csv.Error as error:
             problem = f"{error}: check the quotes, up to line {header.line + reader.line_num}"
             yield line, BadEventError(reasons.MALFORMED, problem)
             continue
-        if cells is None:
-            return
-        if len(cells) != width:
-            if "".join(cells[width:]).strip():
-                problem = f"{len(cells)} cells under {width} headings: a value may lack its quotes"
-                yield line, BadEventError(reasons.MALFORMED, problem)
-                continue
-            cells += [""] * (width - len(cells))
-        row, text = {}, "".join(cells)
-        for position, name in wanted:
-            if cell := cells[position].strip():
-                row[name] = cell
-        if (row or text.strip()) and cells != headings:
-            yield line, row if text.isascii() else _undecoded(row) or row
+        row = _csv_row(cells, headings, selected)
+        if row is not None:
+            yield line, row
 
 
-def _undecoded(cells: dict[str, str]) -> BadEventError | None:
+def _csv_row(
+    cells: list[str], headings: list[str], selected: dict[int, str]
+) -> Document | BadEventError | None:
+    """Return the selected cells that are not empty, or None for a blank line or a header."""
+    text = "".join(cells)
+    if not text.strip() or cells == headings:  # Joined files have a header each.
+        return None
+    width = len(headings)
+    if len(cells) < width:
+        return _csv_row(cells + [""] * (width - len(cells)), headings, selected)
+    if len(cells) > width and "".join(cells[width:]).strip():
+        problem = f"{len(cells)} cells under {width} headings: a value may lack its quotes"
+        return BadEventError(reasons.MALFORMED, problem)
+    row = {}
+    for position, name in selected.items():
+        if cell := cells[position].strip():
+            row[name] = cell
+    if text.isascii():
+        return row
+    return _encoding_error(row) or row
+
+
+def _encoding_error(cells: dict[str, str]) -> BadEventError | None:
+    """Find a byte that did not decode. Its stand-in is a surrogate that ends in that byte."""
     for name, text in cells.items():
         try:
             text.encode()
@@ -144,23 +179,26 @@ def _undecoded(cells: dict[str, str]) -> BadEventError | None:
 def _json_rows(lines: Iterable[str]) -> Rows:
     for number, line in enumerate(lines, 1):
         if text := line.rstrip():
-            yield number, (not text.isascii() and _undecoded({"text": text})) or _json_row(text)
+            yield number, _json_row(text)
 
 
-def _json_row(line: str) -> Document | BadEventError:
+def _json_row(text: str) -> Document | BadEventError:
+    if not text.isascii() and (refusal := _encoding_error({"text": text})):
+        return refusal
     try:
-        return parse_object(line)
+        return parse_object(text)
     except BadEventError as error:
+        # The parser saw this line alone, so its own line number would mislead.
         return BadEventError(error.reason, str(error).replace(" line 1 column", " column"))
 
 
-def _parquet_rows(stream: IO[bytes], columns: Columns, in_place: bool) -> Rows:
+def _parquet_rows(stream: IO[bytes], columns: Columns, can_seek: bool) -> Rows:
     try:
         from recallq.logfiles.parquet import read_parquet
     except ImportError:
         raise RecallqError("reading Parquet needs: pip install 'recallq[parquet]'") from None
     with ExitStack() as stack:
-        if not in_place:  # Parquet is read from its end
+        if not can_seek:  # Parquet is read from its end.
             copy = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, copy)
             stream = copy

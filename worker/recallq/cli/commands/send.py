@@ -59,8 +59,9 @@ def command(
 def _check(outbox: Outbox) -> None:
     shown: list[bytes] = []
     for chunk in _with_progress(outbox, "Checking"):
-        messages = [*chunk.sets.values(), *(event for _, event in chunk.events[:ROWS_SHOWN])]
-        shown += messages[: ROWS_SHOWN - len(shown)]
+        shown += chunk.sets.values()
+        shown += [message for _, message in chunk.events[:ROWS_SHOWN]]
+        del shown[ROWS_SHOWN:]
     for message in shown:
         click.echo(message)
 
@@ -72,9 +73,11 @@ async def _publish(outbox: Outbox, settings: Settings) -> None:
 
     async with Producer(settings) as producer:
         for chunk in _with_progress(outbox, "Sending"):
-            await asyncio.gather(*(producer.send_set(*entry) for entry in chunk.sets.items()))
+            sends = [producer.send_set(set_id, message) for set_id, message in chunk.sets.items()]
+            await asyncio.gather(*sends)
             await producer.send_events(chunk.events)
-            if outbox.file.share_read() is None:  # a pipe can block the loop for any time
+            # Reading a pipe can block the event loop for any time, and would hold this chunk back.
+            if outbox.file.share_read() is None:
                 await producer.flush()
 
 
