@@ -4,15 +4,20 @@
 formulas: `specialise` compiles it once for each model.
 """
 
+# Numba's cache classes have no annotations.
+# mypy: allow-untyped-calls
+
 import os
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 from types import FunctionType
 from typing import Any, Final, TypeVar, cast
 
 import numba
+from numba.core import caching
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,11 +37,51 @@ def _hash_sources() -> str:
 CODE_VERSION: Final = _hash_sources()
 
 
-def _cache_folder() -> Path:
+def _cache_folder() -> Path | None:
     """One for each version: Numba does not notice a change to a function in another file."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = os.environ.get("NUMBA_CACHE_DIR") or user_cache / "recallq" / "numba"
-    return Path(root) / CODE_VERSION
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return Path(chosen, CODE_VERSION)
+    try:
+        user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    except RuntimeError:  # A container's user may have no home.
+        return None
+    return Path(user_cache, "recallq", "numba", CODE_VERSION)
+
+
+_CACHE_FOLDER: Final = _cache_folder()
+
+
+class _Locator(caching.UserProvidedCacheLocator):
+    """Names a function's cache folder. Numba's own locators pass over one that is read-only."""
+
+    @classmethod
+    def from_function(cls, py_func: FunctionType, py_file: str) -> "_Locator":
+        return cls(py_func, py_file)
+
+    def get_cache_path(self) -> str:
+        return f"{_CACHE_FOLDER}/{self.get_suitable_cache_subpath(self._py_file)}"
+
+
+class _Storage(caching.CompileResultCacheImpl):
+    _locator_classes = [_Locator]  # noqa: RUF012
+
+
+class _Cache(caching.FunctionCache):
+    """Loads what it can read and saves what it can write. The rest is compiled in each run.
+
+    So an image can hold machine code under a read-only root, and no folder stops a worker.
+    """
+
+    _impl_class = _Storage
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(sig, target_context)
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
 
 
 def compiled(function: F) -> F:
@@ -44,12 +89,10 @@ def compiled(function: F) -> F:
 
     There is no `fastmath`, so that the same events give the same scores on every machine.
     """
-    # The folder is read as the function is wrapped. Other users of Numba keep their own.
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_folder())
-    try:
-        return cast(F, numba.njit(function, cache=True, error_model="numpy"))
-    finally:
-        numba.config.CACHE_DIR = theirs
+    dispatcher: Any = numba.njit(function, error_model="numpy")
+    if _CACHE_FOLDER is not None:
+        dispatcher._cache = _Cache(function)  # With `cache=True`, Numba puts its own here.
+    return cast(F, dispatcher)
 
 
 def generic(function: F) -> F:
