@@ -3,8 +3,8 @@
 import numpy as np
 
 from recallq.events.event import VIEW
-from recallq.models.fold import fold
-from recallq.models.protocol import ANSWER_DTYPE, History, Questions
+from recallq.models.answers import recall_at
+from recallq.models.protocol import ANSWER_DTYPE, History, Question
 
 START = 1_800_000_000.0  # epoch seconds
 MINUTE, HOUR, DAY, YEAR = 60.0, 3600.0, 86400.0, 365.25 * 86400.0
@@ -27,30 +27,36 @@ def state_after(model, *runs, term="perro"):
     """One term's state after these runs of answers."""
     state = model.initial([term])
     for run in runs:
-        fold(model.update, state, np.zeros(len(run), int), run)
+        model.fold(state, run, np.zeros(len(run), int))
     return state
+
+
+def stepped(model, states, one_each):
+    """A copy of the states, after one answer each."""
+    states = states.copy()
+    model.fold(states, one_each, np.arange(len(states)))
+    return states
 
 
 def recall_of(model, state, after, direction=0, **question):
     """Each row's recall `after` seconds from START."""
-    curves = model.curves(state, Questions(np.full(len(state), direction), **question))
-    return model.recall(curves, np.full(len(state), START) + after)
+    return recall_at(model, state, Question(direction, **question), START + after)
 
 
 def simulated_history(model, learners, terms, rounds, gaps=(MINUTE, 30 * DAY)):
     """Each learner answers each term `rounds` times, right as often as `model` expects."""
     rng = np.random.default_rng(0)
-    slot = np.arange(learners * len(terms))
-    state, after, log = model.initial(list(terms) * learners), np.zeros(len(slot)), []
+    row = np.arange(learners * len(terms))
+    state, after, log = model.initial(list(terms) * learners), np.zeros(len(row)), []
     for _ in range(rounds):
-        after = after + np.exp(rng.uniform(*np.log(gaps), len(slot)))
-        log.append(answers(after, rng.random(len(slot)) < recall_of(model, state, after)))
-        state = model.update(state, log[-1])
+        after = after + np.exp(rng.uniform(*np.log(gaps), len(row)))
+        log.append(answers(after, rng.random(len(row)) < recall_of(model, state, after)))
+        state = stepped(model, state, log[-1])
     rows = np.concatenate(log)
     order = np.argsort(rows["at"], kind="stable")
-    slot = np.tile(slot, rounds)[order]
-    learner, term = np.divmod(slot, len(terms))
-    return History(rows[order], learner, term, slot, [("set", term_id) for term_id in terms])
+    row = np.tile(row, rounds)[order]
+    learner, term = np.divmod(row, len(terms))
+    return History(rows[order], learner, term, row, [("set", term_id) for term_id in terms])
 
 
 def random_answers(rng, after):
@@ -77,5 +83,5 @@ def varied_states(model, count=400, rounds=12):
     for first in np.linspace(count // 20, count, rounds, endpoint=False).astype(int):
         gaps = np.exp(rng.uniform(np.log(1e-4), np.log(50 * YEAR), count - first))
         after[first:] += gaps * (rng.random(len(gaps)) < 0.9)
-        state[first:] = model.update(state[first:], random_answers(rng, after[first:]))
+        state[first:] = stepped(model, state[first:], random_answers(rng, after[first:]))
     return state, after

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recallq.events.event import DIRECTIONS, MULTIPLE_CHOICE, QUESTION_TYPES
-from recallq.models.fold import fold
-from recallq.models.groups import earlier_count
-from recallq.models.protocol import History
+from recallq.models.protocol import PREDICTED, History
+from recallq.models.replay import earlier_count
 from tests.support.cards import answers
 
 
@@ -22,14 +21,14 @@ def classroom(learners=40, terms=20, count=4000, gap=60.0, question_type=0, base
     rng = np.random.default_rng(seed)
     ability, difficulty = rng.normal(size=learners), rng.permutation(np.linspace(-2, 2, terms))
     learner, term = rng.integers(learners, size=count), rng.integers(terms, size=count)
-    slot = np.unique(learner * terms + term, return_inverse=True)[1]
-    practice = np.log1p(earlier_count(slot, np.ones(count, bool)))
+    row = np.unique(learner * terms + term, return_inverse=True)[1]
+    practice = np.log1p(earlier_count(row, np.ones(count, bool)))
     logit = base + ability[learner] - difficulty[term] + 0.8 * practice
     logit += 1.5 * (question_type == MULTIPLE_CHOICE)
     right = rng.random(count) < 1 / (1 + np.exp(-logit))
     rows = answers(np.arange(count) * gap, right, question_type=question_type)
     names = [("set", f"t{number}") for number in range(terms)]
-    return Classroom(History(rows, learner, term, slot, names), ability, difficulty)
+    return Classroom(History(rows, learner, term, row, names), ability, difficulty)
 
 
 def log_lines(history):
@@ -51,17 +50,18 @@ class Taught(NamedTuple):
 
 def teach(model, history, evidence=None, batch=300, learn=True):
     """Feed `history` as a worker does: per batch, fold, observe and learn."""
-    state = model.initial([""] * (history.slot.max() + 1))
+    state = model.initial([""] * (history.row.max() + 1))
     profiles = np.zeros((history.learner.max() + 1, model.profile_width))
     evidence = np.zeros((len(history.terms), 2)) if evidence is None else evidence.copy()
     predicted = []
-    for start in range(0, len(history.slot), batch):
-        rows, learner, term, slot = (column[start : start + batch] for column in history[:4])
-        before = fold(model.update, state, slot, rows)
-        lesson = model.observe(before, rows, profiles, learner, evidence, term)
-        predicted.append(lesson.predicted)
+    for start in range(0, len(history.row), batch):
+        some, learners, terms, rows = (column[start : start + batch] for column in history[:4])
+        before = model.fold(state, some, rows)
+        chosen = np.arange(len(some))
+        lessons = model.observe(before, some, chosen, profiles, learners, evidence, terms)
+        predicted.append(lessons[:, PREDICTED])
         if learn:
-            model = model.learn(lesson.examples)
+            model = model.learn(lessons)
     return Taught(model, np.concatenate(predicted), profiles, evidence)
 
 

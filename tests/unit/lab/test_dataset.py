@@ -2,10 +2,10 @@ import random
 
 import pytest
 
+from recallq.deck.identity import standing
 from recallq.errors import RecallqError
 from recallq.events.event import ANSWER, ERASE, MICROSECONDS, OPEN, UNDO, VIEW, Event
 from recallq.lab.dataset import build_dataset
-from recallq.study.answer_log import standing
 
 
 def event(event_id, at, kind=ANSWER, user="ana", set_id="s", term="perro", score=1.0):
@@ -18,11 +18,11 @@ def test_rows_are_put_in_time_order_and_can_be_found_again():
     assert position.tolist() == [2, -1, 0, 1]
 
 
-def test_a_slot_is_one_learner_set_and_term():
+def test_a_row_is_one_learner_set_and_term():
     rows = [event("a", 1), event("a", 2, user="bo"), event("a", 3, set_id="t"), event("b", 4)]
     history, _ = build_dataset(rows)
-    assert history.slot[0] == history.slot[3]
-    assert len(set(history.slot)) == 3
+    assert history.row[0] == history.row[3]
+    assert len(set(history.row)) == 3
     assert history.terms == [("s", "perro"), ("t", "perro")]
 
 

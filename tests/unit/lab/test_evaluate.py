@@ -81,7 +81,7 @@ def test_out_of_box_does_what_a_worker_does_batch_by_batch():
 
 def test_without_learning_only_the_files_difficulty_tells_first_answers_apart():
     model = Adaptive().with_evidence({"set": {"t3": (5.0, 3.0)}})
-    first = np.unique(HISTORY.slot, return_index=True)[1]
+    first = np.unique(HISTORY.row, return_index=True)[1]
     recall, hard = predict_out_of_box(model, HISTORY, learn=False)[first], HISTORY.term[first] == 3
     assert len(set(recall)) == 2
     assert recall[hard].max() < recall[~hard].min()

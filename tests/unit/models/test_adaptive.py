@@ -4,9 +4,9 @@ import pytest
 from recallq.errors import RecallqError
 from recallq.events.event import FLASHCARD, MULTIPLE_CHOICE, TRUE_FALSE, WRITTEN
 from recallq.models.adaptive import Adaptive
-from recallq.models.groups import earlier_count
-from recallq.models.protocol import History, Questions
+from recallq.models.protocol import EVIDENCE, EXAMPLE, PREDICTED, SCORE, History
 from recallq.models.regression import solver
+from recallq.models.replay import earlier_count
 from tests.support.cards import (
     DAY,
     HOUR,
@@ -36,6 +36,10 @@ def logit(chance):
     return np.log(chance / (1 - chance))
 
 
+def abilities(model, profiles):
+    return np.array([model.ability(profile) for profile in profiles])
+
+
 def test_training_and_serving_see_the_same_features():
     rng = np.random.default_rng(0)
     state, after = varied_states(MODEL)
@@ -48,15 +52,38 @@ def test_training_and_serving_see_the_same_features():
         for name, each in MODEL.assumptions.items()
     }
     model = Adaptive(weights=weights)
-    asked = rows["direction"], rows["question_type"], rows["choices"]
-    questions = Questions(*asked, model.ability(profiles), model.difficulty(evidence))
-    served = model.recall(model.curves(state, questions), rows["at"])
+    served = model.predict(state, rows, abilities(model, profiles), model.difficulty(evidence))
 
-    lesson = model.observe(state, rows, profiles, each, evidence, each)
-    assert lesson.predicted == pytest.approx(served, abs=1e-12)
-    trained = solver.logistic(lesson.examples[:, :-2] @ list(weights.values()))
-    assert trained == pytest.approx(served, abs=1e-6)
-    assert lesson.examples.any(axis=0).all()
+    lessons = model.observe(state, rows, each, profiles, each, evidence, each)
+    assert lessons[:, PREDICTED] == pytest.approx(served, abs=1e-12)
+    examples = lessons[:, EXAMPLE]
+    trained = solver.logistic(examples[:, :-2] @ list(weights.values()))
+    assert trained == pytest.approx(served, abs=1e-12)
+    assert examples.any(axis=0).all()
+
+
+def test_only_the_chosen_answers_teach_and_their_lessons_hold_what_was_added():
+    rows, chosen = answers([0, 60, 120], [1, 0, 0.25]), np.array([0, 2])
+    learners, terms = np.array([2, 1, 0]), np.array([1, 0, 2])
+    profiles, evidence = np.zeros((3, MODEL.profile_width)), np.zeros((3, 2))
+    before = MODEL.initial(["a", "b", "c"])
+    lessons = MODEL.observe(before, rows, chosen, profiles, learners, evidence, terms)
+    assert lessons[:, SCORE].tolist() == [1, 0.25]
+    assert evidence.tolist() == [[0, 0], *lessons[:, EVIDENCE].tolist()]
+    assert np.sign(abilities(MODEL, profiles)).tolist() == [-1, 0, 1]
+
+
+@pytest.mark.parametrize("wrong", ["chosen", "learners", "terms"])
+@pytest.mark.parametrize("position", [-1, 2])
+def test_a_position_out_of_range_is_refused_before_anything_is_learned(wrong, position):
+    positions = {name: np.arange(2) for name in ("chosen", "learners", "terms")}
+    positions[wrong][1] = position
+    profiles, evidence = np.zeros((2, MODEL.profile_width)), np.zeros((2, 2))
+    before = MODEL.initial(["a", "b"])
+    with pytest.raises(IndexError):
+        MODEL.observe(before, answers([0, 1]), profiles=profiles, evidence=evidence, **positions)
+    assert not profiles.any()
+    assert not evidence.any()
 
 
 def test_ability_shifts_every_logit_alike():
@@ -91,10 +118,11 @@ def test_a_fit_learns_how_much_easier_multiple_choice_is():
 
 
 def test_the_stream_reveals_ability_and_difficulty(room, taught):
-    assert np.corrcoef(taught.model.ability(taught.profiles), room.ability)[0, 1] > 0.8
+    assert np.corrcoef(abilities(taught.model, taught.profiles), room.ability)[0, 1] > 0.8
     difficulty = taught.model.difficulty(taught.evidence)
     assert np.corrcoef(difficulty, room.difficulty)[0, 1] > 0.9
-    unseen = recall_of(taught.model, MODEL.initial([""] * 20), 0, difficulty=difficulty)
+    asked = answers(np.zeros(20))
+    unseen = taught.model.predict(MODEL.initial([""] * 20), asked, np.zeros(20), difficulty)
     assert (np.argsort(unseen) == np.argsort(-difficulty)).all()
 
 
@@ -112,7 +140,6 @@ def test_evidence_can_be_saved_with_live_weights(taught):
     loaded = Adaptive.model_validate_json(saved.model_dump_json())
     assert loaded.weights == taught.model.weights
     assert loaded.known_evidence("set", ["b", "a"]).tolist() == [[0, 0], [1, 2]]
-    assert loaded.state_fingerprint() == MODEL.state_fingerprint()
     assert loaded.fingerprint() != taught.model.fingerprint() != MODEL.fingerprint()
 
 
@@ -189,8 +216,9 @@ def test_a_flood_of_answers_uses_up_its_learners_budget():
     state = MODEL.initial([""] * 2000)
 
     def counted():
-        lesson = MODEL.observe(state, rows, profiles, zero, evidence, np.arange(2000))
-        return np.count_nonzero(lesson.examples[:, -1])
+        each = np.arange(2000)
+        lessons = MODEL.observe(state, rows, each, profiles, zero, evidence, each)
+        return np.count_nonzero(lessons[:, EXAMPLE][:, solver.EXAMPLE_COUNT])
 
     assert counted() == pytest.approx(300, abs=5)
     rows["at"] = START + DAY + np.arange(2000.0)
@@ -199,8 +227,8 @@ def test_a_flood_of_answers_uses_up_its_learners_budget():
 
 def test_learning_keeps_to_the_bounds_when_the_data_argues_against_them():
     history = classroom(learners=200, count=8000, gap=600).history
-    turn = earlier_count(history.slot, np.ones(8000, bool))
-    history.answers["score"] = (turn + history.slot) % 2  # a miss always foretells a hit
+    turn = earlier_count(history.row, np.ones(8000, bool))
+    history.answers["score"] = (turn + history.row) % 2  # a miss always foretells a hit
     model = teach(MODEL, history).model
     assert model.weights["last_answer"] == MODEL.assumptions["last_answer"].low
     assert Adaptive(weights=model.weights).weights == model.weights

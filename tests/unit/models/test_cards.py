@@ -16,6 +16,7 @@ from tests.support.cards import (
     answers,
     recall_of,
     state_after,
+    stepped,
     varied_states,
     view,
 )
@@ -81,7 +82,7 @@ def test_a_forgotten_card_can_be_guessed(model, question_type, choices, guess):
 @pytest.mark.parametrize("gap", [0.001, HOUR, 5 * DAY, YEAR])
 def test_a_miss_stays_below_a_hit_however_long_the_wait(model, gap):
     state, after = varied_states(model)
-    miss, hit = (model.update(state, answers(after + gap, score)) for score in (0, 1))
+    miss, hit = (stepped(model, state, answers(after + gap, score)) for score in (0, 1))
     for at in after + gap + np.geomspace(1, 50 * YEAR, 20)[:, None]:
         assert np.all(recall_of(model, miss, at) <= recall_of(model, hit, at) + 1e-9)
 

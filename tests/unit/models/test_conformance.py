@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from recallq.events.event import MULTIPLE_CHOICE
-from recallq.models.fold import fold
-from recallq.models.protocol import Questions
 from recallq.models.registry import MODEL_NAMES, load_model
+from recallq.models.replay import states_before
 from tests.support.cards import (
     DAY,
     HOUR,
@@ -20,6 +19,7 @@ from tests.support.cards import (
     recall_of,
     simulated_history,
     state_after,
+    stepped,
     varied_states,
     view,
 )
@@ -27,7 +27,7 @@ from tests.support.cards import (
 pytestmark = pytest.mark.filterwarnings("error")
 
 WAITS = [0.0, *np.geomspace(0.001, 50 * YEAR, 40)]
-ROUNDING = 1e-6  # a model may keep single-precision curves
+ROUNDING = 1e-9
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_recall_is_a_probability_that_never_rises_while_waiting(model, varied):
 @pytest.mark.parametrize("gap", [-DAY, 0.0, 0.001, 50 * YEAR])
 def test_any_gap_leaves_a_sound_curve(model, varied, gap):
     state, after = varied
-    state = model.update(state, random_answers(np.random.default_rng(2), after + gap))
+    state = stepped(model, state, random_answers(np.random.default_rng(2), after + gap))
     assert_sound_curves(model, state, after + gap)
 
 
@@ -78,41 +78,42 @@ def test_a_thousand_right_or_wrong_answers_in_a_row(model):
     gaps, score = np.repeat([0.0, 0.001, MINUTE, 30 * DAY], 2), np.tile([1.0, 0.0], 4)
     state = model.initial(["perro"] * len(gaps))
     for count in range(1, 1001):
-        state = model.update(state, answers(gaps * count, score))
+        state = stepped(model, state, answers(gaps * count, score))
     assert_sound_curves(model, state, gaps * 1000)
     recall = recall_of(model, state, gaps * 1000 + HOUR)
     assert np.all(recall[score == 1] > recall[score == 0])
 
 
-def test_a_batch_equals_one_at_a_time_to_the_bit(model, varied):
-    state, after = varied[0][::5], varied[1][::5]
+def test_a_fold_equals_one_answer_at_a_time_to_the_bit(model):
     rng = np.random.default_rng(3)
-    batch = random_answers(rng, after + np.exp(rng.uniform(-7, 20, len(after))))
-
-    def step(rows):
-        asked = batch[rows]
-        updated = model.update(state[rows].copy(), asked)
-        questions = Questions(asked["direction"], asked["question_type"], asked["choices"])
-        return updated, model.recall(model.curves(updated, questions), asked["at"] + HOUR)
-
-    singles = zip(*(step(slice(row, row + 1)) for row in range(len(state))), strict=True)
-    for together, alone in zip(step(slice(None)), singles, strict=True):
-        assert together.tobytes() == np.concatenate(alone).tobytes()
+    log = random_answers(rng, np.exp(rng.uniform(-7, 16, 80)).cumsum())
+    rows = rng.integers(5, size=len(log))
+    together, alone = model.initial(list("abcde")), model.initial(list("abcde"))
+    before = model.fold(together, log, rows)
+    for i, row in enumerate(rows):
+        assert before[i].tobytes() == alone[row].tobytes()
+        model.fold(alone, log[i : i + 1], rows[i : i + 1])
+    assert together.tobytes() == alone.tobytes()
 
 
-def test_any_columns_of_the_curves_score_alone(model, varied):
-    state, after = varied
-    curves, at = model.curves(state, Questions(np.arange(len(state)) % 2)), START + after + DAY
-    columns = np.array([399, 7, 250, 250])
-    whole = model.recall(curves, at)
-    assert np.array_equal(model.recall(curves.take(columns, axis=1), at[columns]), whole[columns])
+@pytest.mark.parametrize("rows", [[0, 2], [0, -1], [0]])
+def test_a_bad_row_is_refused_before_any_state_changes(model, rows):
+    states = model.initial(["a", "b"])
+    with pytest.raises(IndexError):
+        model.fold(states, answers([0, 1]), np.array(rows))
+    assert states.tobytes() == model.initial(["a", "b"]).tobytes()
+
+
+def test_a_prediction_needs_arrays_of_one_length(model):
+    with pytest.raises(ValueError, match="Each state needs"):
+        model.predict(model.initial(["a", "b"]), answers([0, 1]), np.zeros(2), np.zeros(1))
 
 
 @pytest.mark.parametrize("gap", [0.0, 0.001, MINUTE, DAY, 50 * YEAR])
 @pytest.mark.parametrize("question", [{}, {"question_type": MULTIPLE_CHOICE, "choices": 4}])
 def test_a_miss_never_leaves_recall_above_a_hit(model, varied, gap, question):
     state, after = varied
-    miss, hit = (model.update(state, answers(after + gap, score, **question)) for score in (0, 1))
+    miss, hit = (stepped(model, state, answers(after + gap, score, **question)) for score in (0, 1))
     for wait in (0.0, 1.0, MINUTE, 10 * MINUTE):
         at = after + gap + wait
         assert np.all(recall_of(model, miss, at) <= recall_of(model, hit, at) + ROUNDING)
@@ -131,18 +132,19 @@ def test_an_unseen_term_has_one_recall_at_all_times(model):
     assert 0 < recall.pop() < 1
 
 
-def test_inputs_are_left_unchanged(model, varied):
-    state = np.frombuffer(varied[0].tobytes(), model.state_dtype)  # read-only, as from Redis
-    batch, at = random_answers(np.random.default_rng(4), varied[1]), START + varied[1]
-    curves = model.curves(state, Questions(batch["direction"]))
-    for array in (batch, curves, at):
-        array.flags.writeable = False
-    assert model.update(state, batch).dtype == model.state_dtype
-    assert model.recall(curves, at).shape == at.shape
+def test_only_a_fold_writes_and_only_to_its_states(model, varied):
+    state, after = varied
+    batch = random_answers(np.random.default_rng(4), after)
+    average = np.zeros(len(state))
+    inputs = state, batch, average, model.parameters
+    untouched = [each.tobytes() for each in inputs]
+    stepped(model, state, batch)
+    model.predict(state, batch, average, average)
+    assert [each.tobytes() for each in inputs] == untouched
 
 
 def test_no_rows_give_no_rows(model):
-    state = model.update(model.initial([]), answers()[:0])
+    state = stepped(model, model.initial([]), answers()[:0])
     assert recall_of(model, state, 0.0).shape == (0,)
 
 
@@ -166,9 +168,23 @@ def test_a_saved_model_is_the_same_model(model, varied, tmp_path):
 def test_fitting_lowers_log_loss(name, history):
     def log_loss(model):
         asked = history.answers
-        state = model.initial([term for _, term in history.terms] * 30)
-        before = fold(model.update, state, history.slot, asked)
+        before = states_before(model, history)
         recall = recall_of(model, before, asked["at"] - START).clip(0.001, 0.999)
         return -np.log(np.where(asked["score"], recall, 1 - recall)).mean()
 
     assert log_loss(load_model(name).fit(history)) < log_loss(load_model(name)) - 0.01
+
+
+@pytest.mark.parametrize("name", MODEL_NAMES)
+def test_a_copy_with_other_fields_scores_by_those(name, history):
+    default, fitted = load_model(name), load_model(name).fit(history)
+
+    def recall(model):
+        return recall_of(model, state_after(model, answers([0, HOUR]), term="a"), DAY)
+
+    assert recall(default) != recall(fitted)
+    copy = default.model_copy(
+        update={field: getattr(fitted, field) for field in fitted.model_dump()}
+    )
+    assert recall(copy) == recall(fitted)
+    assert copy == fitted != default

@@ -6,7 +6,7 @@ import pytest
 from fsrs.scheduler import LOWER_BOUNDS_PARAMETERS, UPPER_BOUNDS_PARAMETERS
 
 from recallq.models.fsrs import Fsrs
-from tests.support.cards import DAY, HOUR, START, answers, recall_of, state_after, view
+from tests.support.cards import DAY, HOUR, START, answers, recall_of, state_after, stepped, view
 
 
 def moment(after):
@@ -27,7 +27,7 @@ def test_whole_day_gaps_equal_the_package(seed):
     for after in rng.choice([0, 0, 1, 2, 9, 200], 30).cumsum() * DAY:
         grade = int(rng.integers(1, 5))
         card, _ = scheduler.review_card(card, fsrs.Rating(grade), moment(after))
-        state = model.update(state, answers(after, grade > 1, grade=grade))
+        state = stepped(model, state, answers(after, grade > 1, grade=grade))
         described = model.describe(state, 0)
         assert described["stability_days"] == pytest.approx(card.stability, rel=1e-9)
         assert described["difficulty"] == pytest.approx(card.difficulty, rel=1e-9)

@@ -64,4 +64,4 @@ def test_only_the_model_asked_for_is_imported():
     code = "import sys, recallq.models.registry as r; r.load_model('ebisu'); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "recallq.models.ebisu" in modules
-    assert not {"scipy", "recallq.models.bkt"} & set(modules)
+    assert not {"scipy.optimize", "recallq.models.bkt"} & set(modules)

@@ -17,6 +17,7 @@ from tests.support.cards import (
     recall_of,
     simulated_history,
     state_after,
+    stepped,
     varied_states,
     view,
 )
@@ -87,7 +88,7 @@ def test_any_weights_within_the_bounds_keep_the_promises(model, seed):
     for direction in (0, REVERSE):
         after_hit, after_miss = (
             np.array([recall_of(model, rows, after + wait, direction) for wait in WAITS])
-            for rows in (model.update(state, hit), model.update(state, miss))
+            for rows in (stepped(model, state, hit), stepped(model, state, miss))
         )
         assert (after_miss <= after_hit).all()
         assert (np.diff([after_hit, after_miss], axis=1) <= 1e-15).all()

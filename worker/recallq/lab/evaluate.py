@@ -1,49 +1,43 @@
 """Scoring a model on a log, through the code that serves. docs/accuracy.md gives the protocol."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
 from recallq.events.event import ANSWER
 from recallq.lab.metrics import Metrics, measure
-from recallq.models.fold import fold
-from recallq.models.groups import earlier_count
-from recallq.models.protocol import (
-    Bools,
-    Floats,
-    History,
-    Ints,
-    LearningModel,
-    Model,
-    State,
-    questions_of,
-)
+from recallq.models.protocol import PREDICTED, Bools, Floats, History, Ints, LearningModel, Model
+from recallq.models.replay import answer_positions, earlier_count, states_before
 
-FITTED_SHARE = 0.7  # of each learner's answers, the earliest
-WORKER_BATCH = 300  # answers between one update of the weights and the next, at first
+FITTED_SHARE: Final = 0.7  # Of each learner's answers, the earliest.
+WORKER_BATCH: Final = 300  # The answers between one update of the weights and the next, at first.
 
-_CHUNK = 2000  # answers that fit in the processor's cache
-# The weights settle, so a batch may grow to this share of the answers before it, and to a chunk.
-_BATCH_SHARE = 0.005
-_DAY = 86400
+# The weights settle, so a batch may grow to this share of the answers before it, up to a limit.
+_BATCH_SHARE: Final = 0.005
+_LARGEST_BATCH: Final = 2000
+_DAY: Final = 86400
 
 
 class Split(NamedTuple):
     fitted: Bools
-    scored: Bools  # the later answers, less those that are a learner's first to a term
-    queue: Ints  # per scored answer: one number for each learner, set and UTC day
+    scored: Bools  # The later answers, less those that are a learner's first to a term.
+    queue: Ints  # Per scored answer: one number for each learner, set and UTC day.
 
 
 def split(history: History) -> Split:
     is_answer = history.answers["kind"] == ANSWER
     totals = np.maximum(np.bincount(history.learner, is_answer), 1)
-    fitted = earlier_count(history.learner, is_answer) / totals[history.learner] < FITTED_SHARE
-    scored = is_answer & ~fitted & (earlier_count(history.slot, is_answer) > 0)
-    set_of_term = np.unique([set_id for set_id, _ in history.terms], return_inverse=True)[1]
+    share_before = earlier_count(history.learner, is_answer) / totals[history.learner]
+    fitted = share_before < FITTED_SHARE
+    is_repeat = earlier_count(history.row, is_answer) > 0
+    scored = is_answer & is_repeat & ~fitted
+
+    set_ids = [set_id for set_id, _ in history.terms]
+    _, set_of_term = np.unique(set_ids, return_inverse=True)
+    deck = _combined(history.learner[scored], set_of_term[history.term[scored]])
     day = (history.answers["at"][scored] // _DAY).astype(int)
-    queue = _combined(_combined(history.learner[scored], set_of_term[history.term[scored]]), day)
-    return Split(fitted, scored, queue)
+    return Split(fitted, scored, queue=_combined(deck, day))
 
 
 def metrics_of(history: History, parts: Split, recall: Floats) -> Metrics:
@@ -51,18 +45,19 @@ def metrics_of(history: History, parts: Split, recall: Floats) -> Metrics:
 
 
 def predict_fitted(model: Model, history: History, fitted: Bools) -> Floats:
-    """Each answer's recall under parameters fitted on the `fitted` answers; NaN for a view.
+    """Return each answer's recall after a fit on the `fitted` answers, and NaN for a view.
 
     Term evidence starts from nothing: what the fit gathered would tell of answers yet to come.
     """
     model = model.fit(history.subset(fitted))
     if isinstance(model, LearningModel):
-        return _observed(model, history, np.zeros((len(history.terms), 2)), learn=False)
+        no_evidence = np.zeros((len(history.terms), 2))
+        return _observed(model, history, no_evidence, learn=False)
     return _predicted(model, history, np.zeros(len(history.terms)))
 
 
 def predict_out_of_box(model: Model, history: History, learn: bool = True) -> Floats:
-    """Each answer's recall as a fresh worker with this model would give it; NaN for a view."""
+    """Return each answer's recall as a fresh worker would give it, and NaN for a view."""
     if not isinstance(model, LearningModel):
         return _predicted(model, history, np.zeros(len(history.terms)))
     evidence = _known_evidence(model, history)
@@ -71,51 +66,46 @@ def predict_out_of_box(model: Model, history: History, learn: bool = True) -> Fl
     return _predicted(model, history, model.difficulty(evidence))
 
 
-def _predicted(model: Model, history: History, difficulty: Floats) -> Floats:
-    before = _states_before(model, history)
-    recall = np.full(len(before), np.nan)
-    for rows in _batches(history, _CHUNK):
-        answers = history.answers.take(rows)
-        questions = questions_of(answers, difficulty[history.term[rows]])
-        recall[rows] = model.recall(model.curves(before.take(rows), questions), answers["at"])
+def _predicted(model: Model, history: History, difficulty_of_term: Floats) -> Floats:
+    """Predict for a learner of average ability."""
+    answers = history.answers
+    before = states_before(model, history)
+    ability = np.zeros(len(answers))
+    recall = model.predict(before, answers, ability, difficulty_of_term[history.term])
+    recall[answers["kind"] != ANSWER] = np.nan
     return recall
 
 
 def _observed(model: LearningModel, history: History, evidence: Floats, learn: bool) -> Floats:
-    before = _states_before(model, history)  # in one go, as nothing learned enters a state
-    profiles = np.zeros((int(history.learner.max()) + 1, model.profile_width))
-    recall = np.full(len(before), np.nan)
-    for rows in _batches(history, WORKER_BATCH if learn else _CHUNK):
-        answers, learner, term = history.answers.take(rows), history.learner, history.term
-        lesson = model.observe(
-            before.take(rows), answers, profiles, learner[rows], evidence, term[rows]
-        )
-        recall[rows] = lesson.predicted
+    """Predict while following abilities and difficulties, and with `learn` the weights too."""
+    answers, learners, terms = history.answers, history.learner, history.term
+    before = states_before(model, history)  # Nothing learned enters a state, so one fold serves.
+    profiles = np.zeros((learners.max() + 1, model.profile_width))
+    recall = np.full(len(answers), np.nan)
+    for batch in _batches(answer_positions(history)):
+        lessons = model.observe(before, answers, batch, profiles, learners, evidence, terms)
+        recall[batch] = lessons[:, PREDICTED]
         if learn:
-            model = model.learn(lesson.examples)
+            model = model.learn(lessons)
     return recall
 
 
-def _states_before(model: Model, history: History) -> State:
-    term_of_slot = np.zeros(int(history.slot.max()) + 1, int)
-    term_of_slot[history.slot] = history.term
-    initial = model.initial([term_id for _, term_id in history.terms]).take(term_of_slot)
-    return fold(model.update, initial, history.slot, history.answers)
-
-
-def _batches(history: History, least: int) -> Iterator[Ints]:
-    """Positions of the answers, without the views."""
-    positions, start = np.flatnonzero(history.answers["kind"] == ANSWER), 0
+def _batches(positions: Ints) -> Iterator[Ints]:
+    start = 0
     while start < len(positions):
-        size = min(max(least, int(start * _BATCH_SHARE)), _CHUNK)
-        yield positions[start : (start := start + size)]
+        size = max(WORKER_BATCH, int(start * _BATCH_SHARE))
+        end = start + min(size, _LARGEST_BATCH)
+        yield positions[start:end]
+        start = end
 
 
 def _known_evidence(model: LearningModel, history: History) -> Floats:
-    return np.concatenate([model.known_evidence(set_id, [term]) for set_id, term in history.terms])
+    by_term = [model.known_evidence(set_id, [term_id]) for set_id, term_id in history.terms]
+    return np.concatenate(by_term)
 
 
 def _combined(first: Ints, second: Ints) -> Ints:
-    """One dense number for each distinct pair."""
-    second = np.unique(second, return_inverse=True)[1]
-    return np.unique(first * len(second) + second, return_inverse=True)[1]
+    """Return one dense number for each distinct pair."""
+    _, second = np.unique(second, return_inverse=True)
+    _, pair = np.unique(first * len(second) + second, return_inverse=True)
+    return pair

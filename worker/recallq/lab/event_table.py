@@ -1,65 +1,90 @@
-"""A log's events as columns, which take less memory than tuples."""
+"""A log's events as columns, which take less memory than the events themselves."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count, islice
-from typing import Any, TypeVar
+from typing import Final
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recallq.events.event import Event
-from recallq.models.protocol import Ints
-from recallq.study.steps import answers_of, columns_of
+from recallq.models.answers import as_answers
+from recallq.models.protocol import ANSWER_DTYPE, Ints
 
-Key = TypeVar("Key", bound=Hashable)
-
-_CHUNK = 1024  # events that fit in the processor's cache
-_NO_EXAM = 0
+_CHUNK: Final = 1024  # So many events fit in the processor's cache.
 
 
 class EventTable:
-    """The columns have an item per event. A row that is None has none; an exam is not kept."""
+    """`is_event` has an item for each row of the log, and the other columns one for each event.
+
+    A row that is None is no event. Exams are not kept.
+    """
 
     def __init__(self, rows: Iterable[Event | None]) -> None:
-        users: dict[str, int] = defaultdict(count().__next__)
-        terms: dict[tuple[str, str], int] = defaultdict(count().__next__)
+        # Each gives the next free number to a key that it has not seen.
+        learner_of: dict[str, int] = defaultdict(count().__next__)
+        term_of: dict[tuple[str, str], int] = defaultdict(count().__next__)
+
         self._ids: list[str] = []
         self._sources: list[str] = []
-        chunks: list[tuple[NDArray[Any], ...]] = []
-        unread = iter(rows)
-        while (some := list(islice(unread, _CHUNK))) or not chunks:
-            columns = columns_of(list(filter(None, some)))
-            self._ids += columns["event_id"]
-            self._sources += columns["source"]
-            chunks.append(
-                (
-                    np.fromiter(map(bool, some), bool),
-                    answers_of(columns),
-                    np.array(columns["at"], int),
-                    np.fromiter(map(hash, columns["event_id"]), int),
-                    _numbered(users, columns["user_id"]),
-                    _numbered(terms, zip(columns["set_id"], columns["term_id"], strict=True)),
-                )
-            )
-        self.is_event, self.answers, self._at, self.id_hash, self.learner, self.term = map(
-            np.concatenate, zip(*chunks, strict=True)
-        )
-        self._users, self._terms = list(users), list(terms)
+        is_event: list[bool] = []
+        learners: list[int] = []
+        terms: list[int] = []
+        answers = [np.empty(0, ANSWER_DTYPE)]
+        times = [np.empty(0, int)]
+        for chunk in _chunks(rows):
+            is_event += [row is not None for row in chunk]
+            events = [row for row in chunk if row is not None]
+            self._ids += [event.event_id for event in events]
+            self._sources += [event.source for event in events]
+            learners += [learner_of[event.user_id] for event in events]
+            terms += [term_of[event.set_id, event.term_id] for event in events]
+            answers.append(as_answers(events))
+            times.append(np.array([event.at for event in events], int))
+
+        self.is_event = np.array(is_event, bool)
+        self.answers = np.concatenate(answers)
+        self.id_hash = np.fromiter(map(hash, self._ids), int)
+        self.learner = np.array(learners, int)
+        self.term = np.array(terms, int)
+        self._microseconds = np.concatenate(times)
+        self._user_ids = list(learner_of)
+        self._terms = list(term_of)
 
     def events(self, positions: Ints) -> list[Event]:
-        answers = self.answers.take(positions)
-        columns = (self.learner[positions], self.term[positions], positions, self._at[positions])
-        content = answers[["direction", "question_type", "choices", "score", "grade", "trials"]]
-        rows = zip(
-            *(column.tolist() for column in (answers["kind"], *columns, content)), strict=True
+        """Return the events at these positions."""
+        columns = zip(
+            positions.tolist(),
+            self.learner[positions].tolist(),
+            self.term[positions].tolist(),
+            self._microseconds[positions].tolist(),
+            self.answers.take(positions).tolist(),
+            strict=True,
         )
         events = []
-        for kind, learner, term, place, at, rest in rows:
-            ids = self._users[learner], *self._terms[term], self._ids[place]
-            events.append(Event._make((kind, *ids, at, *rest, _NO_EXAM, self._sources[place])))
+        for position, learner, term, at, answer in columns:
+            set_id, term_id = self._terms[term]
+            _, kind, direction, question_type, choices, score, grade, trials = answer
+            event = Event(
+                kind=kind,
+                user_id=self._user_ids[learner],
+                set_id=set_id,
+                term_id=term_id,
+                event_id=self._ids[position],
+                at=at,
+                direction=direction,
+                question_type=question_type,
+                choices=choices,
+                score=score,
+                grade=grade,
+                trials=trials,
+                source=self._sources[position],
+            )
+            events.append(event)
         return events
 
 
-def _numbered(number: dict[Key, int], keys: Iterable[Key]) -> Ints:
-    return np.fromiter(map(number.__getitem__, keys), int)
+def _chunks(rows: Iterable[Event | None]) -> Iterator[list[Event | None]]:
+    unread = iter(rows)
+    while chunk := list(islice(unread, _CHUNK)):
+        yield chunk

@@ -6,7 +6,7 @@ import numpy as np
 
 from recallq.models.protocol import PASS_MARK, Floats, Ints
 
-_LEAST_CHANCE = 0.001  # bounds what one surprise can cost
+_LEAST_CHANCE = 0.001  # It bounds what one surprise can cost.
 CALIBRATION_BINS = 10
 
 
@@ -24,13 +24,13 @@ def measure(score: Floats, recall: Floats, queue: Ints) -> Metrics:
     if not len(score):
         return Metrics(None, None, None, None)
     chance = np.clip(recall, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
-    log_loss = -np.mean(score * np.log(chance) + (1 - score) * np.log1p(-chance))
+    log_likelihood = score * np.log(chance) + (1 - score) * np.log1p(-chance)
     surplus = np.bincount(calibration_bin(recall), score - chance)
     return Metrics(
-        auroc(score, recall, np.zeros_like(queue)),
-        auroc(score, recall, queue),
-        float(log_loss),
-        float(np.abs(surplus).sum() / len(score)),
+        auroc=auroc(score, recall, np.zeros_like(queue)),
+        queue_auroc=auroc(score, recall, queue),
+        log_loss=-float(log_likelihood.mean()),
+        calibration_error=float(np.abs(surplus).sum() / len(score)),
     )
 
 
@@ -41,13 +41,20 @@ def calibration_bin(recall: Floats) -> Ints:
 def auroc(score: Floats, recall: Floats, group: Ints) -> float | None:
     """Of all pairs of a hit and a miss in one group, the share ranked rightly. Ties count half."""
     hit = score >= PASS_MARK
-    group = np.unique(group, return_inverse=True)[1]
-    hits, misses = np.bincount(group, hit), np.bincount(group, ~hit)
-    if not (pairs := hits @ misses):
+    _, group = np.unique(group, return_inverse=True)
+    hits = np.bincount(group, hit)
+    misses = np.bincount(group, ~hit)
+    pairs = hits @ misses
+    if not pairs:
         return None
-    # One key orders by group, then by recall.
-    key = group * len(recall) + np.unique(recall, return_inverse=True)[1]
-    of_hits, of_misses = np.sort(key[hit]), np.sort(key[~hit])
-    beaten = sum(np.searchsorted(of_misses, of_hits, side).sum() for side in ("left", "right")) / 2
+
+    # One key orders by group, and then by recall.
+    _, rank = np.unique(recall, return_inverse=True)
+    key = group * len(recall) + rank
+    hit_keys = np.sort(key[hit])
+    miss_keys = np.sort(key[~hit])
+    below = np.searchsorted(miss_keys, hit_keys, "left").sum()
+    below_or_tied = np.searchsorted(miss_keys, hit_keys, "right").sum()
     in_lower_groups = hits @ (np.cumsum(misses) - misses)
-    return float((beaten - in_lower_groups) / pairs)
+    beaten = (below + below_or_tied) / 2 - in_lower_groups
+    return float(beaten / pairs)

@@ -10,14 +10,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from recallq.events.event import ANSWER
 from recallq.lab.metrics import CALIBRATION_BINS, calibration_bin
 from recallq.models.protocol import PASS_MARK, Bools, Floats, History, Ints
+from recallq.models.replay import answer_positions
 
-_FEWEST_ANSWERS = 10  # for a point to be drawn
+_FEWEST_ANSWERS = 10  # For a point to be drawn.
 _GAP_EDGES = (60, 600, 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400, 365 * 86400)
 _GAP_LABELS = ("<1 min", "<10 min", "<1 h", "<6 h", "<1 d", "<7 d", "<30 d", "<1 y", "more")
-_PATTERNS = tuple(f"{bits:03b}"[::-1].replace("0", "✗").replace("1", "✓") for bits in range(8))
+# Three answers, oldest first. A hit is a set bit of the position, and the oldest the lowest.
+_PATTERNS = ("✗✗✗", "✓✗✗", "✗✓✗", "✓✓✗", "✗✗✓", "✓✗✓", "✗✓✓", "✓✓✓")
 _STYLE = (
     "body{font:16px system-ui,sans-serif;max-width:64rem;margin:2rem auto;padding:0 1rem}"
     "td,th{padding:.2rem 1rem .2rem 0;text-align:left}svg{width:100%;height:auto}"
@@ -49,7 +50,8 @@ def plots(history: History, scored: Bools, predictions: Mapping[str, Floats]) ->
     _plot_by_group(recent, data, pattern, _PATTERNS)
     recent.set(title="Recall by the last three answers", xlabel="Oldest first")
     handles, labels = forgetting.get_legend_handles_labels()
-    literal = [label.replace("$", r"\$") for label in labels]  # or a file's name is read as maths
+    # Without the escape, a dollar sign in a file's name would start a formula.
+    literal = [label.replace("$", r"\$") for label in labels]
     figure.legend(handles, literal, loc="outside upper center", ncols=7, frameon=False)
     return figure
 
@@ -77,30 +79,35 @@ def _row(tag: str, cells: Sequence[str]) -> str:
 
 def _earlier_answers(history: History, depth: int) -> list[Ints]:
     """Positions of each answer's last, second last, ... answer to the same term; -1 for none."""
-    answers = np.flatnonzero(history.answers["kind"] == ANSWER)
-    order = answers[np.argsort(history.slot[answers], kind="stable")]
+    answers = answer_positions(history)
+    order = answers[np.argsort(history.row[answers], kind="stable")]
     earlier: list[Ints] = []
     for back in range(1, depth + 1):
         later, before = order[back:], order[:-back]
-        positions = np.full(len(history.slot), -1)
-        positions[later] = np.where(history.slot[later] == history.slot[before], before, -1)
+        positions = np.full(len(history.row), -1)
+        same_term = history.row[later] == history.row[before]
+        positions[later[same_term]] = before[same_term]
         earlier.append(positions)
     return earlier
 
 
 def _means(values: Floats, group: Ints, groups: int) -> Floats:
     """NaN for a group that is too small to show. Group -1 is left out."""
-    counts, sums = (np.bincount(group + 1, each, groups + 1)[1:] for each in (None, values))
+    counts = _counts(group, groups)
+    sums = np.bincount(group + 1, values, minlength=groups + 1)[1:]
     return np.where(counts >= _FEWEST_ANSWERS, sums / np.maximum(counts, 1), np.nan)
+
+
+def _counts(group: Ints, groups: int) -> Ints:
+    return np.bincount(group + 1, minlength=groups + 1)[1:]
 
 
 def _plot_calibration(axes: Axes, data: _Scored) -> None:
     axes.plot((0, 1), (0, 1), color="black", linewidth=1, linestyle=":")
     for recall in data.recall.values():
         bins = calibration_bin(recall)
-        predicted, observed = (
-            _means(each, bins, CALIBRATION_BINS) for each in (recall, data.score)
-        )
+        predicted = _means(recall, bins, CALIBRATION_BINS)
+        observed = _means(data.score, bins, CALIBRATION_BINS)
         axes.plot(predicted, observed, marker=".")
     axes.set(title="Calibration", xlabel="Predicted recall", ylabel="Share right")
 
@@ -110,7 +117,7 @@ def _plot_by_group(axes: Axes, data: _Scored, group: Ints, labels: Sequence[str]
     for name, recall in data.recall.items():
         axes.plot(places, _means(recall, group, len(labels)), marker=".", label=name)
     observed = _means(data.score, group, len(labels))
-    counts = np.bincount(group + 1, minlength=len(labels) + 1)[1:]
+    counts = _counts(group, len(labels))
     margin = 1.96 * np.sqrt(observed * (1 - observed) / np.maximum(counts, 1))
     axes.errorbar(places, observed, margin, fmt="o", color="black", capsize=3, label="observed")
     axes.set_xticks(places, labels)

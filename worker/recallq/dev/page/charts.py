@@ -10,58 +10,64 @@ from typing import Any, Final
 import numpy as np
 
 from recallq.events.event import ANSWER, Event
-from recallq.models.fold import fold
-from recallq.models.protocol import PASS_MARK, Floats, Model, Questions
-from recallq.study.steps import as_answers
+from recallq.models.answers import as_answers, recall_at
+from recallq.models.protocol import PASS_MARK, Floats, Model, Question
 
-_AHEAD: Final = {"1 min": 60, "1 hour": 3600, "1 day": 86400, "1 month": 30 * 86400}  # seconds
+_AHEAD: Final = {"1 min": 60, "1 hour": 3600, "1 day": 86400, "1 month": 30 * 86400}  # In seconds.
 _HORIZON: Final = 365 * 86400.0
-_LINEAR_SECONDS: Final = 2.0  # below about this, the axis is linear
+_LINEAR_SECONDS: Final = 2.0  # Below about this, the axis is linear.
 _POINTS_PER_GAP: Final = 16
 _POINTS_AHEAD: Final = 40
 
 
 def chart(
-    model: Model, events: Sequence[Event], card: Questions, now: float | None = None
+    model: Model, events: Sequence[Event], card: Question, now: float | None = None
 ) -> dict[str, Any]:
-    """`events` are one term's answers and views in fold order, at least one. x and y run 0 to 1."""
+    """Return points whose x and y run from 0 to 1.
+
+    `events` are one term's answers and views in fold order, and there is at least one.
+    """
     answers = as_answers(events)
     at = answers["at"]
-    last = model.initial([events[0].term_id])
-    before = fold(model.update, last, np.zeros(len(at), int), answers)
-    after = np.concatenate([before[1:], last])
+    latest = model.initial([events[0].term_id])
+    before = model.fold(latest, answers, np.zeros(len(events), np.int64))
+    after = np.concatenate([before[1:], latest])
 
+    # Each event has a stretch of the axis, which lasts until the next event or the horizon.
     widths = _distance(np.append(np.diff(at), _HORIZON))
-    starts, total = np.cumsum(widths) - widths, widths.sum()
+    starts = np.cumsum(widths) - widths
+    last = len(events) - 1
 
-    def points(step: Any, distance: Floats) -> list[list[float]]:
-        """At `distance` past each event numbered in `step`."""
-        direction = np.full(len(step), card.direction)
-        curves = model.curves(after[step], card._replace(direction=direction))
-        recall = model.recall(curves, at[step] + _LINEAR_SECONDS * np.expm1(distance))
-        pairs: list[list[float]] = (
-            np.c_[(starts[step] + distance) / total, recall].round(4).tolist()
-        )
+    def points(stretch: int, distances: Floats) -> list[list[float]]:
+        states = after[stretch : stretch + 1].repeat(len(distances))
+        x = (starts[stretch] + distances) / widths.sum()
+        y = recall_at(model, states, card, at[stretch] + _seconds(distances))
+        pairs: list[list[float]] = np.column_stack([x, y]).round(4).tolist()
         return pairs
 
-    def ahead(seconds: Sequence[float]) -> list[list[float]]:
-        return points(np.full(len(seconds), len(at) - 1), _distance(np.array(seconds)))
+    def point(stretch: int, seconds: float) -> list[float]:
+        return points(stretch, _distance(np.array([seconds])))[0]
 
-    counts = [_POINTS_PER_GAP] * (len(at) - 1) + [_POINTS_AHEAD]
-    steps = np.repeat(np.arange(len(at)), counts)
-    share = np.concatenate([np.linspace(0, 1, count) for count in counts])
-    marks = points(np.arange(len(at)), np.zeros(len(at)))
+    line = []
+    marks = []
+    for stretch, event in enumerate(events):
+        count = _POINTS_AHEAD if stretch == last else _POINTS_PER_GAP
+        drawn = points(stretch, np.linspace(0, widths[stretch], count))
+        line += drawn
+        if event.kind == ANSWER and event.direction == card.direction:
+            marks.append({"point": drawn[0], "right": event.score >= PASS_MARK})
+
     return {
-        "line": points(steps, widths[steps] * share),
-        "answers": [
-            {"point": point, "right": event.score >= PASS_MARK}
-            for point, event in zip(marks, events, strict=True)
-            if event.kind == ANSWER and event.direction == card.direction
-        ],
-        "ahead": dict(zip(_AHEAD, ahead(list(_AHEAD.values())), strict=True)),
-        "now": None if now is None else ahead([min(max(now - at[-1], 0), _HORIZON)])[0],
+        "line": line,
+        "answers": marks,
+        "ahead": {label: point(last, seconds) for label, seconds in _AHEAD.items()},
+        "now": None if now is None else point(last, np.clip(now - at[last], 0, _HORIZON)),
     }
 
 
 def _distance(seconds: Floats) -> Floats:
     return np.log1p(seconds / _LINEAR_SECONDS)
+
+
+def _seconds(distance: Floats) -> Floats:
+    return _LINEAR_SECONDS * np.expm1(distance)

@@ -4,13 +4,12 @@ from functools import cache
 from itertools import accumulate
 from typing import Any, Final
 
-import numpy as np
 from pydantic import BaseModel, Field
 
 from recallq.dev.page.charts import chart
 from recallq.events.event import ANSWER, FORWARD, MICROSECONDS, Event
 from recallq.models.bkt import Bkt
-from recallq.models.protocol import Questions
+from recallq.models.protocol import Question
 from recallq.models.registry import MODEL_NAMES, load_model
 
 MAX_ANSWERS: Final = 40
@@ -40,5 +39,5 @@ def compare(request: Comparison) -> dict[str, Any]:
     ]
     models = {name: _default_model(name) for name in MODEL_NAMES}
     models["bkt"] = Bkt(**request.model_dump(exclude={"answers"}))
-    card = Questions(np.array(FORWARD))
+    card = Question(FORWARD)
     return {name: chart(model, events, card) for name, model in models.items()}
