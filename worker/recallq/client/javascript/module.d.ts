@@ -10,6 +10,8 @@ interface TermEvent {
   user_id?: string | number;
   /** An event that names another set than the deck's is left out. */
   set_id?: string | number;
+  /** The producer within which `event_id` or `target` is unique. */
+  event_source?: string;
 }
 
 /** An answer as you will send it. It needs one of `correct`, `grade` or `score`. */

@@ -1,4 +1,4 @@
-const named = (names, value) => Object.fromEntries(names.map((name, i) => [name, value(name, i)]));
+const named = (names, value) => Object.fromEntries(names.map((name) => [name, value(name)]));
 const rounded = (value, unit) => Math.floor(value * unit + 0.500001) / unit;
 const octaves = (gap) => Math.min(Math.log2(Math.max(gap / SHORTEST_GAP, 1)), MAX_OCTAVES);
 const weighted = (features) =>
@@ -10,7 +10,7 @@ function unseen() {
 
 /** A term's state after one answer or view. */
 function update(state, answer) {
-  if (answer.viewed) {
+  if (answer.kind === VIEW) {
     const traits = { ...state.traits, only_viewed: 1 - state.traits.answered };
     return { ...state, seenAt: answer.at, traits };
   }
@@ -33,16 +33,15 @@ function nextTallies(old, { score, question }, gap, trials) {
   const guessable = question === MULTIPLE_CHOICE || question === TRUE_FALSE;
   const kept = 1 / Math.sqrt(1 + gap / DAY);
   const sameSitting = gap < SITTING_BREAK && old.sittings > 0;
-  const tallies = {
-    hits: old.hits + hit,
-    misses: old.misses + miss,
-    unaided_hits: old.unaided_hits + hit * !guessable,
-    recent_hits: old.recent_hits * kept + hit,
-    recent_misses: old.recent_misses * kept + miss,
-    sittings: old.sittings + !sameSitting,
-    answers_this_sitting: old.answers_this_sitting * sameSitting + 1,
+  return {
+    hits: Math.min(old.hits + hit, MAX_OUTCOMES),
+    misses: Math.min(old.misses + miss, MAX_OUTCOMES),
+    unaided_hits: Math.min(old.unaided_hits + hit * !guessable, MAX_OUTCOMES),
+    recent_hits: Math.min(old.recent_hits * kept + hit, MAX_OUTCOMES),
+    recent_misses: Math.min(old.recent_misses * kept + miss, MAX_OUTCOMES),
+    sittings: Math.min(old.sittings + !sameSitting, MAX_SITTINGS),
+    answers_this_sitting: Math.min(old.answers_this_sitting * sameSitting + 1, MAX_IN_SITTING),
   };
-  return named(TALLIES, (name, i) => Math.min(tallies[name], TALLY_LIMITS[i]));
 }
 
 function nextTraits(old, { score, grade }, gap, trials, tallies) {
