@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from recallq.store.connection import Connection, Job, Script
+from recallq.store.connection import Connection, Job, Script, lua_string
 
 READ = Script("read")
 WRITE = Script("write")
@@ -23,13 +23,18 @@ def writing(keys: Sequence[str], expected: bytes | None, commands: Sequence[Comm
 
     They run only if `keys[0]` holds `expected`, which is empty for a missing key.
     """
-    return keys, (len(keys), False if expected is None else expected, commands)
+    guard = False if expected is None else lua_string(expected)
+    return keys, (len(keys), guard, list(map(_with_lua_strings, commands)))
 
 
 def split(head: Command, arguments: Sequence[Any]) -> Iterator[Command]:
     """`head` with the arguments, as few commands as Lua can take; none if there are none."""
     for start in range(0, len(arguments), MAX_ARGUMENTS):
         yield (*head, *arguments[start : start + MAX_ARGUMENTS])
+
+
+def _with_lua_strings(command: Command) -> list[Any]:
+    return [lua_string(part) if isinstance(part, bytes) else part for part in command]
 
 
 async def read(connection: Connection, commands: Sequence[Command]) -> list[Any]:

@@ -1,14 +1,14 @@
 """One way to talk to a single Redis or a cluster: few calls, each packed with many jobs."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from hashlib import sha1
 from importlib.resources import files
-from itertools import chain, repeat
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
-import msgpack
+import msgspec
 from redis.asyncio import Redis, RedisCluster
 from redis.crc import key_slot
 from redis.exceptions import NoScriptError, RedisClusterException, RedisError, TryAgainError
@@ -17,32 +17,19 @@ from recallq.errors import DamagedStateError, RecallqError, RedisOutageError
 from recallq.store.addresses import cluster_options, open_client
 from recallq.store.routing import Call, Cluster, OnePrimary, ask
 
-# The keys that a job touches, all in one slot, and its arguments.
+# The keys that a job touches, all in one slot, and its arguments, with `lua_string` for bytes.
 Job = tuple[Sequence[str], Any]
 
 OLDEST_REDIS = 7  # scripts declare flags
-_JOBS_PER_CALL = 256  # Redis serves no reader during a call
 _ON_CLUSTER = "1"
 _ATTEMPTS = 20  # of a call that Redis keeps refusing while its slot migrates
 
-# Redis's MessagePack predates the type for bytes, so they must go as strings.
-pack_binary = msgpack.Packer(use_bin_type=False).pack
+_pack = msgspec.msgpack.Encoder().encode
 
 
-class Column(NamedTuple):
-    """Keys or arguments of one kind, job after job."""
-
-    values: Sequence[Any]
-    counts: Any  # per job, as a NumPy array
-
-    def split(self, jobs: int) -> Iterator[Sequence[Any]]:
-        """The values of so many jobs at a time."""
-        if jobs == 1 and (self.counts == (size := self.counts.item(0))).all():
-            # As is usual on a cluster: this saves a slice for each job.
-            groups = zip(*[iter(self.values)] * size, strict=True)
-            return groups if size else repeat((), len(self.counts))
-        ends = [*self.counts.cumsum()[jobs - 1 : -1 : jobs].tolist(), len(self.values)]
-        return map(self.values.__getitem__, map(slice, [0, *ends], ends))
+def lua_string(data: bytes) -> msgspec.Raw:
+    """Bytes for a job's arguments. Redis's MessagePack predates the type for bytes."""
+    return msgspec.Raw(b"\xdb" + len(data).to_bytes(4) + data)
 
 
 class Script:
@@ -78,32 +65,6 @@ class Connection:
             replies: list[Any] = (await self._send(script, [0], [_call(script, jobs)]))[0]
             return replies
 
-    async def run_columns(
-        self,
-        script: Script,
-        slots: list[int],
-        keys: Sequence[Column],
-        columns: Sequence[Column],
-        arguments: Callable[[Sequence[Any]], tuple[Any, ...]],
-    ) -> list[int]:
-        """Like `run`, with no Python for each job unless Redis is a cluster.
-
-        KEYS has one column after another, and `arguments` makes ARGV from the values of the
-        others. The script returns the positions of some of its jobs, and so does this.
-        """
-        if not slots:
-            return []
-        jobs, flags = (1, [_ON_CLUSTER]) if self.nodes.sharded else (_JOBS_PER_CALL, [])
-        own_keys = zip(*(each.split(jobs) for each in keys), strict=True)
-        values = zip(*(each.split(jobs) for each in columns), strict=True)
-        calls = [
-            _evalsha(script, [*chain(*own)], *arguments(some), *flags)
-            for own, some in zip(own_keys, values, strict=True)
-        ]
-        with outage():
-            replies = await self._send(script, slots[::jobs], calls)
-        return [call * jobs + job for call, reply in enumerate(replies) for job in reply]
-
     def slot(self, key: str) -> int:
         return key_slot(key.encode()) if self.nodes.sharded else 0
 
@@ -112,6 +73,8 @@ class Connection:
 
         Long strings cost Redis several times less this way than through a script.
         """
+        if not groups:
+            return []
         if not self.nodes.sharded:
             groups = [list(chain(*groups))]
         slots = [self.slot(keys[0]) for keys in groups]
@@ -153,11 +116,8 @@ class Connection:
 
 def _call(script: Script, jobs: Sequence[Job], *flags: str) -> Call:
     keys = [key for job_keys, _ in jobs for key in job_keys]
-    return _evalsha(script, keys, pack_binary([arguments for _, arguments in jobs]), *flags)
-
-
-def _evalsha(script: Script, keys: list[str], *arguments: Any) -> Call:
-    return "EVALSHA", script.sha, len(keys), *keys, *arguments
+    arguments = _pack([job_arguments for _, job_arguments in jobs])
+    return "EVALSHA", script.sha, len(keys), *keys, arguments, *flags
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """The one key builder. schemas/redis-layout.md is the contract that it follows."""
 
-from collections.abc import Iterable, Sequence
 from typing import Final
 
-FORMAT_VERSION: Final = 2
+FORMAT_VERSION: Final = 3
+READABLE_FORMATS: Final = (2, FORMAT_VERSION)
 
 
 def escape(text: str) -> str:
@@ -17,41 +17,35 @@ class Keys:
     def __init__(self, namespace: str) -> None:
         self.namespace = namespace
         self.format = f"{namespace}:format"
+        self.handover = f"{namespace}:handover"
         self.model = f"{namespace}:model"
         self.shards = f"{namespace}:shards"
         self.losses = f"{namespace}:losses"
         self.set_changes = f"{namespace}:set-changes"
 
     def learner(self, user_id: str) -> str:
-        return self.of_deck(user_id, "")[0]
+        return f"{self._prefix(user_id)}learner"
 
     def sets_of(self, user_id: str) -> str:
-        return f"{self._slots([user_id])[0]}sets"
+        return f"{self._prefix(user_id)}sets"
 
-    def of_deck(self, user_id: str, set_id: str) -> tuple[str, str, str, str]:
-        """The learner's record, and the deck's state, queue and status."""
-        (learner,), (state,), (queue,), (status,) = self.of_decks([user_id], [0], [set_id])
-        return learner, state, queue, status
+    def of_deck(self, user_id: str, set_id: str) -> tuple[str, str, str]:
+        """The deck's string, its queue and its status."""
+        prefix = self._prefix(user_id)
+        return f"{prefix}deck:{set_id}", f"{prefix}queue:{set_id}", f"{prefix}status:{set_id}"
 
-    def of_decks(
-        self, user_ids: Sequence[str], owners: Iterable[int], set_ids: Sequence[str]
-    ) -> tuple[list[str], list[str], list[str], list[str]]:
-        """As columns. `owners` gives each deck's learner, as a position in `user_ids`."""
-        slots = self._slots(user_ids)
-        decks = list(zip(map(slots.__getitem__, owners), set_ids, strict=True))
-        return (
-            [f"{slot}learner" for slot in slots],
-            [f"{slot}deck:{set_id}" for slot, set_id in decks],
-            [f"{slot}queue:{set_id}" for slot, set_id in decks],
-            [f"{slot}status:{set_id}" for slot, set_id in decks],
-        )
+    def deck(self, user_id: str, set_id: str) -> str:
+        deck, _, _ = self.of_deck(user_id, set_id)
+        return deck
 
     def queue(self, user_id: str, set_id: str) -> str:
-        return self.of_deck(user_id, set_id)[2]
+        _, queue, _ = self.of_deck(user_id, set_id)
+        return queue
 
     def status(self, user_id: str, set_id: str) -> str:
         """Also the shard channel on which a deck's new events are announced."""
-        return self.of_deck(user_id, set_id)[3]
+        _, _, status = self.of_deck(user_id, set_id)
+        return status
 
     def definition(self, set_id: str) -> str:
         return f"{self.namespace}:set:{escape(set_id)}"
@@ -75,7 +69,6 @@ class Keys:
         """`tag` picks the slot, and with it the primary that holds these checkpoints."""
         return f"{self.namespace}:checkpoints:{{{tag}}}"
 
-    def _slots(self, user_ids: Sequence[str]) -> list[str]:
-        if escape(joined := "".join(user_ids)) != joined:
-            user_ids = list(map(escape, user_ids))
-        return [f"{self.namespace}:{{{user_id}}}:" for user_id in user_ids]
+    def _prefix(self, user_id: str) -> str:
+        """Its braces put all of a learner's keys in one slot."""
+        return f"{self.namespace}:{{{escape(user_id)}}}:"

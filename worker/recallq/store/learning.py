@@ -1,7 +1,7 @@
 """What replicas share of a model: its file, its live weights and its terms' evidence."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -10,15 +10,16 @@ import numpy as np
 
 from recallq.models.protocol import Floats, LearningModel, Model
 from recallq.models.registry import build_model
-from recallq.store.commands import MAX_ARGUMENTS, READ, WRITE, read, reading, write, writing
+from recallq.store.commands import READ, WRITE, read, reading, split, write, writing
 from recallq.store.connection import Connection, Script, outage
 from recallq.store.keys import Keys
-from recallq.study.catalog import Catalog
 
 LEASE_SECONDS = 3
 
 _ADD_EVIDENCE = Script("add_evidence")
 _NO_EVIDENCE = bytes(16)
+
+Gains = dict[str, dict[str, list[float]]]  # by set id and term id, two sums of evidence
 
 
 class Served(NamedTuple):
@@ -43,13 +44,10 @@ async def published_model(connection: Connection, keys: Keys) -> Served | None:
 class LearningStore:
     """Each model file learns under its own fingerprint, so another file starts afresh."""
 
-    def __init__(
-        self, connection: Connection, keys: Keys, model: LearningModel, live: bool
-    ) -> None:
+    def __init__(self, connection: Connection, keys: Keys, model: LearningModel) -> None:
         self._connection = connection
         self._keys = keys
         self._model = model
-        self._live = live  # if not, only the model file's evidence counts
         self._fingerprint = model.fingerprint()
         self._shared = keys.lease(self._fingerprint), keys.weights(self._fingerprint)
 
@@ -65,40 +63,24 @@ class LearningStore:
         (written,) = await self._connection.run(WRITE, [writing(self._shared, holder, commands)])
         return bool(written)
 
-    async def add_evidence(self, terms: Mapping[int, Catalog]) -> None:
-        """Share what is unshared in these slots, of these catalogs. If it fails, that is lost."""
-        if not terms:
-            return
-        table, slots = next(iter(terms.values())).table, list(terms)
-        gains, table.unshared[slots] = table.unshared[slots].tolist(), 0
-        by_set: dict[str, list[tuple[str, float, float]]] = {}
-        for (slot, catalog), (first, second) in zip(terms.items(), gains, strict=True):
-            by_set.setdefault(catalog.set_id, []).append((table.names[slot], first, second))
-        jobs = [([self._evidence_key(set_id)], added) for set_id, added in by_set.items()]
+    async def add_evidence(self, gains: Gains) -> None:
+        """Add to the evidence that all replicas share."""
+        jobs = []
+        for set_id, by_term in gains.items():
+            additions = [(term_id, *sums) for term_id, sums in by_term.items()]
+            jobs.append(([self._evidence_key(set_id)], additions))
         await self._connection.run(_ADD_EVIDENCE, jobs)
 
-    async def grade(self, starts: Mapping[Catalog, int]) -> None:
-        """Read the evidence for each catalog's terms from a place on, and set their difficulty."""
-        parts = [
-            (catalog, catalog.terms[start : start + MAX_ARGUMENTS])
-            for catalog, first in starts.items()
-            for start in range(first, len(catalog.terms), MAX_ARGUMENTS)
-        ]
-        if not parts:
-            return
-        known = [self._model.known_evidence(catalog.set_id, terms) for catalog, terms in parts]
-        evidence: Floats = np.concatenate(known)
-        if self._live:
-            commands = [("HMGET", self._evidence_key(each.set_id), *terms) for each, terms in parts]
-            values = [value for reply in await read(self._connection, commands) for value in reply]
-            data = b"".join([value or _NO_EVIDENCE for value in values])
-            evidence = evidence + np.frombuffer(data, "<f8").reshape(-1, 2)
-        table = parts[0][0].table
-        slots = np.array([slot for catalog, terms in parts for slot in catalog.slots(terms)])
-        table.evidence[slots], table.difficulty[slots] = evidence, self._model.difficulty(evidence)
-        for catalog, first in starts.items():
-            catalog.regraded += len(catalog.terms) - first
-            catalog.graded = len(catalog.terms)
+    async def read_evidence(self, terms: Mapping[str, Sequence[str]]) -> dict[str, Floats]:
+        """By set id, the two sums that the stream has added for each of these terms."""
+        commands = []
+        for set_id, term_ids in terms.items():
+            commands += split(("HMGET", self._evidence_key(set_id)), term_ids)
+        replies = await read(self._connection, commands)
+        data = b"".join([value or _NO_EVIDENCE for reply in replies for value in reply])
+        sums = np.frombuffer(data, "<f8").reshape(-1, 2)
+        ends = np.cumsum([len(term_ids) for term_ids in terms.values()])
+        return dict(zip(terms, np.split(sums, ends[:-1]), strict=True))
 
     async def all_evidence(self) -> dict[str, dict[str, tuple[float, float]]]:
         """What the stream has added to the model file's evidence, by set and term."""

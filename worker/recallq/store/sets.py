@@ -1,9 +1,9 @@
 """Set definitions, and the list of changes from which every replica learns of an edit."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import msgspec
 
@@ -13,10 +13,10 @@ from recallq.store.backoff import back_off
 from recallq.store.checkpoints import UNKNOWN_LOG, Lineage
 from recallq.store.commands import WRITE, read, writing
 from recallq.store.connection import Connection, Script
-from recallq.store.encoding import pack
+from recallq.store.format import pack
+from recallq.models.protocol import Model
 from recallq.store.keys import Keys
-from recallq.study.catalog import Catalog
-from recallq.study.term_table import TermTable
+from recallq.deck.catalog import Catalog
 
 _NOTE_CHANGE = Script("note_set_change")
 
@@ -45,33 +45,47 @@ _decode = msgspec.msgpack.Decoder(SetUpdate).decode
 
 
 class SetStore:
-    def __init__(self, connection: Connection, keys: Keys) -> None:
+    """Its methods raise OutageError, or DamagedStateError for a definition that it cannot read."""
+
+    def __init__(self, connection: Connection, keys: Keys, model: Model) -> None:
+        self.catalog_bytes = 0  # of memory, roughly, in all the catalogs that are alive
         self._connection = connection
         self._keys = keys
-        self._table = TermTable()
+        self._model = model
         # A catalog lives for as long as a deck uses it.
-        self.catalogs: WeakValueDictionary[str, Catalog] = WeakValueDictionary()
-        self.bytes_read = 0  # a running total of the sizes of the catalogs made or changed
+        self._catalogs: WeakValueDictionary[str, Catalog] = WeakValueDictionary()
+        self._sizes: dict[int, int] = {}  # by each catalog's `id`
+        self.catalog = self._catalogs.get
 
-    async def load(self, set_ids: Iterable[str]) -> dict[str, Catalog]:
-        held = {set_id: self.catalogs.get(set_id) for set_id in set(set_ids)}
-        found = {set_id: catalog for set_id, catalog in held.items() if catalog is not None}
-        missing = [set_id for set_id in held if set_id not in found]
-        for set_id, record in zip(missing, await self._read(missing), strict=True):
-            catalog = Catalog(self._table, set_id, _definition(record))
-            found[set_id] = self.catalogs[set_id] = catalog
-            self.bytes_read += catalog.size()
-        return found
+    async def load(self, set_ids: Collection[str]) -> dict[str, Catalog]:
+        """The catalog of each set. One that has no definition has a catalog too."""
+        catalogs = {set_id: catalog for set_id in set_ids if (catalog := self.catalog(set_id))}
+        missing = [set_id for set_id in set_ids if set_id not in catalogs]
+        for set_id, value in zip(missing, await self._read(missing), strict=True):
+            catalog = Catalog(set_id, _definition(value), self._model)
+            catalogs[set_id] = self._catalogs[set_id] = catalog
+            finalize(catalog, self._set_size, id(catalog), 0)
+            self._set_size(id(catalog), catalog.size)
+        return catalogs
+
+    def include(self, catalog: Catalog, term_ids: Iterable[str]) -> None:
+        """Have a catalog number these terms."""
+        catalog.include(term_ids)
+        self._set_size(id(catalog), catalog.size)
 
     async def reload(self, set_ids: Iterable[str]) -> None:
         """Bring up to date those of these sets that are in memory."""
-        held = [catalog for set_id in set_ids if (catalog := self.catalogs.get(set_id))]
-        records = await self._read([catalog.set_id for catalog in held])
-        for catalog, record in zip(held, records, strict=True):
-            catalog.define(_definition(record))
-            self.bytes_read += catalog.size()
+        for set_id in set_ids:
+            if catalog := self.catalog(set_id):
+                (value,) = await self._read([set_id])  # One at a time, as each may be large.
+                catalog.define(_definition(value))
+                self._set_size(id(catalog), catalog.size)
+
+    def forget_catalogs(self) -> None:
+        self._catalogs.clear()
 
     async def save(self, updates: Sequence[SetUpdate]) -> None:
+        """Store those that are later than what is stored, and list the sets as changed."""
         latest: dict[str, SetUpdate] = {}
         for update in updates:
             if update.set_id not in latest or update.replaces(latest[update.set_id]):
@@ -81,10 +95,10 @@ class SetStore:
         while pending := await self._try_to_save(pending):
             losses += 1
             await back_off(losses)
-        # Also for a repeat: the replica that saved it may have died just here.
-        changes = [self._keys.set_changes]
+
+        # A repeat is listed too, since the replica that saved it may have died just here.
         now = time.time_ns() // 1000
-        await self._connection.run(_NOTE_CHANGE, [(changes, (now, list(latest)))])
+        await self._connection.run(_NOTE_CHANGE, [([self._keys.set_changes], (now, list(latest)))])
         await self.reload(latest)
 
     async def changes_after(self, revision: int, limit: int) -> list[tuple[str, int]]:
@@ -96,31 +110,36 @@ class SetStore:
 
     async def _try_to_save(self, updates: list[SetUpdate]) -> list[SetUpdate]:
         """Returns the updates that lost a race."""
-        records = await self._read([update.set_id for update in updates])
-        jobs = {
-            update: writing(
-                [self._keys.definition(update.set_id)], record or b"", [("SET", 1, pack(update))]
-            )
-            for update, record in zip(updates, records, strict=True)
-            if _should_replace(record, update)
-        }
-        results = await self._connection.run(WRITE, list(jobs.values()))
-        return [update for update, saved in zip(jobs, results, strict=True) if not saved]
+        values = await self._read([update.set_id for update in updates])
+        later = []
+        jobs = []
+        for update, value in zip(updates, values, strict=True):
+            if _should_replace(value, update):
+                key = self._keys.definition(update.set_id)
+                later.append(update)
+                jobs.append(writing([key], value or b"", [("SET", 1, pack(update))]))
+        results = await self._connection.run(WRITE, jobs)
+        return [update for update, saved in zip(later, results, strict=True) if not saved]
 
     async def _read(self, set_ids: Sequence[str]) -> list[bytes | None]:
         keys = map(self._keys.definition, set_ids)
         return await read(self._connection, [("GET", key) for key in keys])
 
+    def _set_size(self, catalog_id: int, size: int) -> None:
+        self.catalog_bytes += size - self._sizes.pop(catalog_id, 0)
+        if size:
+            self._sizes[catalog_id] = size
 
-def _should_replace(record: bytes | None, update: SetUpdate) -> bool:
+
+def _should_replace(value: bytes | None, update: SetUpdate) -> bool:
     try:
-        return record is None or update.replaces(_decode(record))
-    except ValueError:  # so sending a set again mends a damaged definition
+        return value is None or update.replaces(_decode(value))
+    except ValueError:  # So sending a set again mends a damaged definition.
         return True
 
 
-def _definition(record: bytes | None) -> TermSet | None:
+def _definition(value: bytes | None) -> TermSet | None:
     try:
-        return None if record is None else _decode(record).definition
+        return None if value is None else _decode(value).definition
     except ValueError:
         raise DamagedStateError("the stored set is damaged: send its definition again") from None

@@ -8,7 +8,7 @@ from recallq.errors import DamagedStateError
 class Status(msgspec.Struct, gc=False):
     """What clients read beside the queue. Times are epoch milliseconds."""
 
-    event_ids: list[str]
+    event_ids: tuple[str, ...]
     scored_at: int
     model: str
     unseen: int

@@ -1,0 +1,1 @@
+"""What is learned from the stream and shared by all learners: weights and difficulties."""

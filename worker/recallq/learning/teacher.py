@@ -1,0 +1,45 @@
+"""Turning lessons into better weights and difficulties. It does no I/O."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from recallq.deck.catalog import Catalog
+from recallq.deck.update import Lessons
+from recallq.models.protocol import EVIDENCE, Floats
+from recallq.store.learning import Gains
+
+
+def table_of(lessons: Iterable[Lessons]) -> Floats:
+    """All of their rows, for `LearningModel.learn`. There must be some."""
+    return np.concatenate([each.table for each in lessons])
+
+
+def gains_of(lessons: Iterable[Lessons]) -> Gains:
+    """The evidence that the lessons add to each term."""
+    gains: Gains = {}
+    for each in lessons:
+        add_gains(gains, each.set_id, zip(each.term_ids, each.table[:, EVIDENCE].tolist(), strict=True))
+    return gains
+
+
+def add_gains(gains: Gains, set_id: str, more: Iterable[tuple[str, list[float]]]) -> None:
+    """Add two sums to each of these terms, in place."""
+    by_term = gains.setdefault(set_id, {})
+    for term_id, (first, second) in more:
+        sums = by_term.setdefault(term_id, [0.0, 0.0])
+        sums[0] += first
+        sums[1] += second
+
+
+def regrade(gains: Gains, find_catalog: Callable[[str], Catalog | None]) -> None:
+    """Add the gains to the terms of those catalogs that are in memory."""
+    for set_id, by_term in gains.items():
+        catalog = find_catalog(set_id)
+        if catalog is None:
+            continue
+        known = [term_id for term_id in by_term if term_id in catalog.numbers]
+        if known:
+            numbers = catalog.numbers_of(known)
+            added = np.array([by_term[term_id] for term_id in known])
+            catalog.set_evidence(numbers, catalog.evidence[numbers] + added)

@@ -1,1 +1,0 @@
-"""Joins decoded events to Redis."""

@@ -1,1 +1,0 @@
-"""Decks, study rules, ranking and refresh times. Pure: no I/O and no clock."""
