@@ -7,18 +7,26 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from recallq.client.results import Progress, check_count, choose_questions, progress_of
+from msgspec.structs import replace
+
+from recallq.client.results import (
+    Progress,
+    check_count,
+    choose_questions,
+    definition_of,
+    progress_of,
+)
 from recallq.deck.catalog import Catalog
 from recallq.deck.erase import erase
 from recallq.deck.explain import explain
 from recallq.deck.fold import fold_log
 from recallq.deck.log import Refusal, read_log
 from recallq.deck.rank import Queue, Rules, rank, scoring_time
-from recallq.deck.update import DeckInput, Lessons, ability_of, update
+from recallq.deck.update import Change, DeckInput, Lessons, ability_of, update
 from recallq.deck.values import Deck, Learner
 from recallq.events.arrival import Arrival
+from recallq.events.decode import event_from_fields
 from recallq.events.event import MICROSECONDS, OPEN
-from recallq.events.native import event_from_fields, set_from_fields
 from recallq.learning.teacher import gains_of, regrade, table_of
 from recallq.models.protocol import LearningModel, Model
 from recallq.models.registry import load_model
@@ -125,8 +133,7 @@ class Local:
         deck = self._decks[user_id].get(set_id)
         if deck is None:
             return []
-        ability = ability_of(self._learners[user_id], self._rules)
-        return explain(deck, self._rules.model, ability, scoring_time(deck, now))
+        return explain(deck, self._rules.model, self._ability(user_id), scoring_time(deck, now))
 
     def _update(self, task: Task, now: float) -> Change:
         decks = self._decks[task.user_id]
@@ -158,8 +165,10 @@ class Local:
             self._rules = replace(self._rules, model=model.learn(table_of(lessons)))
 
     def _rank(self, deck: Deck, now: float) -> Queue:
-        ability = ability_of(self._learners[deck.log.user_id], self._rules)
-        return rank(deck, self._rules, ability, float(now), horizon=0.0)
+        return rank(deck, self._rules, self._ability(deck.log.user_id), now, horizon=0.0)
+
+    def _ability(self, user_id: str) -> float:
+        return ability_of(self._learner(user_id), self._rules.model, self._rules.learn)
 
     def _fold(self, user_id: str, set_id: str, data: bytes) -> Deck:
         return fold_log(self._catalog(set_id), *read_log(user_id, set_id, data), self._rules.model)

@@ -24,6 +24,7 @@ from recallq.isolation import Fuse, refusal_for
 from recallq.learning.sharing import SharedLearning
 from recallq.models.protocol import LearningModel, Model
 from recallq.settings import Settings
+from recallq.slices import load_slice, next_candidates
 from recallq.store.backoff import back_off
 from recallq.store.cache import LearnerCache
 from recallq.store.connection import Connection
@@ -35,7 +36,6 @@ from recallq.store.save import Saver, Write, horizon
 from recallq.store.schedule import Schedule
 from recallq.store.sets import SetStore, SetUpdate
 from recallq.store.shards import Ownership, ShardStore
-from recallq.slices import load_slice, next_candidates
 from recallq.tally import Tally
 from recallq.tasks import Task, tasks_for_arrivals, tasks_for_decks
 
@@ -211,8 +211,8 @@ class Pipeline:
         for start in range(0, len(updates), _SETS_AT_ONCE):
             some = updates[start : start + _SETS_AT_ONCE]
             async with self.lock:
-                failures = await self.sets.save_each(some)
-            refused += [(start + place, refusal_for(error)) for place, error in failures]
+                failures = await self.sets.save(some)
+            refused += [(start + place, refusal_for(error)) for place, error in failures.items()]
         return refused
 
     async def share(self) -> None:

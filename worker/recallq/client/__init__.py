@@ -1,7 +1,8 @@
 """What apps import: read queues and send answers."""
 
-from recallq.client.asynchronous import AsyncClient, Progress, Receipt
+from recallq.client.asynchronous import AsyncClient, Receipt
 from recallq.client.blocking import Client
+from recallq.client.results import Progress
 from recallq.errors import OutageError, RecallqError
 from recallq.store.queues import Question
 

@@ -8,12 +8,16 @@ from datetime import datetime
 from typing import Any, Final, NamedTuple, Self
 
 from recallq.client.connections import Connections
-from recallq.errors import RecallqError
+from recallq.client.results import (
+    Progress,
+    check_count,
+    choose_questions,
+    definition_of,
+    progress_of,
+)
 from recallq.events.decode import event_from_fields
 from recallq.events.event import UNDO, UNDO_PREFIX
 from recallq.events.messages import QuestionType
-from recallq.events.sets import set_from_fields
-from recallq.events.times import to_datetime
 from recallq.events.writing import encode, encode_set
 from recallq.settings import Settings, load_settings
 from recallq.store.queues import Question
@@ -28,19 +32,6 @@ class Receipt(NamedTuple):
     set_id: str
     term_id: str
     event_id: str
-
-
-class Progress(NamedTuple):
-    """A deck's terms by stage. `due_at` is when the recall of one next falls below 80%."""
-
-    unseen: int
-    learning: int
-    mastered: int
-    done: bool
-    due_at: datetime | None
-    exam_at: datetime | None
-    scored_at: datetime
-    model: str
 
 
 class AsyncClient:
@@ -89,13 +80,12 @@ class AsyncClient:
         With `after`, it first waits for that event. If `timeout` seconds pass, it reads the queue
         as it is and puts that event's term last, so that the same question is not asked again.
         """
-        _check_count(count)
-        excluded = {exclude} if isinstance(exclude, str) else set(exclude)
+        check_count(count)
         stale_term = after.term_id if after and not await self.wait_for(after, timeout) else None
         queues = await self._connections.queues()
         queue = await queues.read(user_id, [set_id], None)
         queue.sort(key=lambda question: question.term_id == stale_term)
-        return [question for question in queue if question.term_id not in excluded][:count]
+        return choose_questions(queue, count, exclude)
 
     async def wait_for(self, receipt: Receipt, timeout: float = WAIT_SECONDS) -> bool:
         """Whether a worker applies the event within `timeout` seconds.
@@ -107,7 +97,7 @@ class AsyncClient:
 
     async def weakest(self, user_id: str, count: int = 10) -> list[Question]:
         """The weakest queued cards across all of a learner's sets."""
-        _check_count(count)
+        check_count(count)
         queues = await self._connections.queues()
         questions = await queues.read(user_id, await queues.set_ids(user_id), count)
         return sorted(questions, key=lambda question: question.recall)[:count]
@@ -121,18 +111,7 @@ class AsyncClient:
         """None if the learner has no deck for the set."""
         queues = await self._connections.queues()
         status = await queues.status(user_id, set_id)
-        if status is None:
-            return None
-        return Progress(
-            status.unseen,
-            status.learning,
-            status.mastered,
-            status.done,
-            None if status.due_at is None else to_datetime(status.due_at * 1000),
-            None if status.exam_at is None else to_datetime(status.exam_at * 1000),
-            to_datetime(status.scored_at * 1000),
-            status.model,
-        )
+        return None if status is None else progress_of(status)
 
     async def answer(
         self,
@@ -191,10 +170,7 @@ class AsyncClient:
         self, set_id: str, terms: Sequence[str], directions: Sequence[str] = ("forward",)
     ) -> None:
         """Create a set, or replace its terms."""
-        if isinstance(terms, str):
-            raise RecallqError("terms: should be a list of term ids")
-        fields = {"set_id": set_id, "terms": list(terms), "directions": list(directions)}
-        definition = set_from_fields(fields)
+        definition = definition_of(set_id, terms, directions)
         producer = await self._connections.producer()
         await producer.send_set(definition.set_id, encode_set(definition))
 
@@ -207,8 +183,3 @@ class AsyncClient:
         await producer.send_event(event.user_id, encode(event))
         listed_as = UNDO_PREFIX * (event.kind == UNDO) + event.event_id
         return Receipt(event.user_id, event.set_id, event.term_id, listed_as)
-
-
-def _check_count(count: int | None) -> None:
-    if count is not None and count < 1:
-        raise RecallqError(f"count: should be at least 1; got {count}")

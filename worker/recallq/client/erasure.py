@@ -6,13 +6,14 @@ import time
 import msgspec
 
 from recallq.client.inspection import inspect
+from recallq.deck.erasure import EVERY_PARTITION
 from recallq.errors import RecallqError
+from recallq.events.arrival import Arrival
 from recallq.events.decode import event_from_json
 from recallq.kafka.producer import Producer
 from recallq.kafka.topics import STAMPED_BY_BROKER
+from recallq.pipeline import Pipeline
 from recallq.settings import Settings
-from recallq.stream.engine import Engine
-from recallq.study.erasure import EVERY_PARTITION, Place
 
 
 async def erase(settings: Settings, user_id: str) -> None:
@@ -26,10 +27,11 @@ async def erase(settings: Settings, user_id: str) -> None:
     async with inspect(settings) as inspector:
         stamp = await _publish(settings, user_id, message)
         model, learn = inspector.served
-        engine = Engine(inspector.connection, settings.model_copy(update={"learn": learn}), model)
-        place = Place(EVERY_PARTITION, stamp=stamp)
-        outcome = await engine.apply([event._replace(at=stamp)], [place])
-    for _, error in outcome.refused:
+        as_served = settings.model_copy(update={"learn": learn})
+        pipeline = Pipeline(inspector.connection, as_served, model)
+        erasure = Arrival(event._replace(at=stamp), EVERY_PARTITION, stamp=stamp)
+        refused = await pipeline.apply([erasure])
+    for _, error in refused:
         raise RecallqError(f"The erasure is in Kafka, but could not be applied: {error}")
 
 

@@ -1,28 +1,28 @@
 """Looking inside a learner's decks, with the model and the learned values that the workers use."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from recallq.errors import RecallqError
+from recallq.deck.explain import explain
+from recallq.deck.identity import fold_order, standing
+from recallq.deck.rank import scoring_time
+from recallq.deck.update import ability_of
+from recallq.deck.values import Deck
 from recallq.events.event import DIRECTIONS, MICROSECONDS
 from recallq.events.times import to_datetime, to_iso
 from recallq.events.writing import event_fields
+from recallq.learning.sharing import read_evidence
 from recallq.models.protocol import LearningModel, Model
 from recallq.models.registry import load_model
 from recallq.settings import Settings
 from recallq.store.connection import Connection, connect
-from recallq.store.decks import DeckId, DeckStore, Learners
-from recallq.store.encoding import StoredDeck, StoredLearner
+from recallq.store.format import StoredLearner
 from recallq.store.keys import Keys
 from recallq.store.learning import LearningStore, Served, published_model
+from recallq.store.load import Loader
 from recallq.store.preflight import check_format
 from recallq.store.sets import SetStore
-from recallq.study.answer_log import fold_order, standing
-from recallq.study.explanation import explain
-from recallq.study.merge import merge
-from recallq.study.rows import RowFormat
-from recallq.study.scoring import abilities, profiles, scoring_times
 
 
 class Inspector:
@@ -32,79 +32,80 @@ class Inspector:
         self.connection = connection
         self.served = served
         self.announced = announced  # whether any worker has run in this namespace
-        self.model, self._learn = served
-        self._decks = DeckStore(connection, keys, SetStore(connection, keys))
-        self._learning = None
-        if isinstance(self.model, LearningModel):
-            self._learning = LearningStore(connection, keys, self.model, self._learn)
+        self.model = served.model
+        self._loader = Loader(connection, keys, SetStore(connection, keys, self.model), self.model)
+        self._learned = None
+        if served.learn and isinstance(self.model, LearningModel):
+            self._learned = LearningStore(connection, keys, self.model)
 
     async def follow_weights(self) -> None:
-        if self._learning and self._learn:
-            _, self.model = await self._learning.read_weights()
+        if self._learned:
+            _, self.model = await self._learned.read_weights()
 
     async def live_model(self) -> Model:
         """The model with all that the stream has taught it, fit to be saved as a file."""
-        if self._learning and self._learn and isinstance(self.model, LearningModel):
-            return self.model.with_evidence(await self._learning.all_evidence())
+        if self._learned and isinstance(self.model, LearningModel):
+            return self.model.with_evidence(await self._learned.all_evidence())
         return self.model
 
     async def explain(
         self, user_id: str, set_id: str, now: float, at: float | None = None
     ) -> dict[str, Any]:
         """Every card at `at`, or else at the moment for which the queue is scored."""
-        deck = (await self._load(user_id, [(user_id, set_id)], {})).decks[set_id]
-        at = float(scoring_times([deck], now)[0]) if at is None else at
-        cards = [] if deck.is_empty() else explain(deck, self.model, at, self._learn)
-        ids = {"user_id": user_id, "set_id": set_id}
-        return {**ids, "model": self.model.model, "at": _iso(at * MICROSECONDS), "cards": cards}
+        stored = await self._load(user_id, [set_id])
+        deck = stored.decks[set_id].deck
+        ability = ability_of(stored.learner, self.model, self.served.learn)
+        at = scoring_time(deck, now) if at is None else at
+        return {
+            "user_id": user_id,
+            "set_id": set_id,
+            "model": self.model.model,
+            "at": _iso(at * MICROSECONDS),
+            "cards": explain(deck, self.model, ability, at),
+        }
 
     async def export(self, user_id: str, now: float) -> dict[str, Any]:
         """All that Redis holds of a learner."""
-        learners: Learners = {}
-        deck_ids = await self._decks.list_decks([user_id], learners)
-        learner = await self._load(user_id, deck_ids, learners)
+        stored = await self._load(user_id, await self._loader.set_ids(user_id))
+        learner = stored.learner
+        ability = ability_of(learner, self.model, self.served.learn)
         profile = []
         if isinstance(self.model, LearningModel):
-            profile = profiles([learner.profile], self.model)[0].tolist()
+            profile = learner.profile_for(self.model).tolist()
         return {
             "user_id": user_id,
             "exported_at": _iso(now * MICROSECONDS),
             "erased_until": _iso(learner.erasures.until if learner.erasures else 0),
             "model": self.model.model,
-            "learning": self._learn and self._learning is not None,
+            "learning": self._learned is not None,
             "profile": profile,
-            "decks": [self._export_deck(deck, now) for deck in learner.decks.values()],
+            "decks": [self._export_deck(each.deck, ability, now) for each in stored.decks.values()],
         }
 
-    def _export_deck(self, deck: StoredDeck, now: float) -> dict[str, Any]:
-        events = sorted(deck.events(), key=fold_order)
+    def _export_deck(self, deck: Deck, ability: float, now: float) -> dict[str, Any]:
+        events = sorted(deck.log.events(), key=fold_order)
         counted = standing(events)
         is_counted = set(counted)
-        definition = deck.catalog.definition
+        definition = None
+        if term_set := deck.catalog.definition:
+            directions = [DIRECTIONS[direction] for direction in term_set.directions]
+            definition = {"terms": term_set.terms, "directions": directions}
         return {
-            "set_id": deck.catalog.set_id,
-            "set": definition
-            and {
-                "terms": definition.terms,
-                "directions": [DIRECTIONS[direction] for direction in definition.directions],
-            },
-            "exam_at": _iso(deck.exam[1]),
-            "ability": float(abilities([deck], self.model, self._learn)[0]),
+            "set_id": deck.log.set_id,
+            "set": definition,
+            "exam_at": _iso(deck.exam_at),
+            "ability": ability,
             "answers": [event_fields(event) for event in counted],
             "other_events": [event_fields(event) for event in events if event not in is_counted],
-            "cards": explain(deck, self.model, now, self._learn),
+            "cards": explain(deck, self.model, ability, now),
         }
 
-    async def _load(
-        self, user_id: str, deck_ids: list[DeckId], learners: Learners
-    ) -> StoredLearner:
-        for (_, set_id), error in (await self._decks.load(deck_ids, learners)).items():
-            raise RecallqError(f"set {set_id!r}: {error}")
-        decks = learners[user_id].decks.values()
-        merge(list(decks), [], [], RowFormat(self.model))  # refolds another model's
-        if self._learning:
-            await self._learning.grade({deck.catalog: 0 for deck in decks})
-        return learners[user_id]
+    async def _load(self, user_id: str, set_ids: Sequence[str]) -> StoredLearner:
+        stored = (await self._loader.load({user_id: set_ids}, {}))[user_id]
+        if self._learned and isinstance(self.model, LearningModel):
+            catalogs = [each.deck.catalog for each in stored.decks.values()]
+            await read_evidence(self._learned, self.model, dict.fromkeys(catalogs, 0))
+        return stored
 
 
 @asynccontextmanager
@@ -112,7 +113,7 @@ async def inspect(settings: Settings) -> AsyncIterator[Inspector]:
     """The model is the one that the workers last announced, unless the settings name one."""
     keys = Keys(settings.namespace)
     async with connect(settings.redis_url()) as connection:
-        await check_format(connection, settings.namespace, record=False)
+        await check_format(connection, settings.namespace)
         published = await published_model(connection, keys)
         given = settings.model_fields_set
         model = (

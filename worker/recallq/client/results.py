@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from recallq.errors import RecallqError
 from recallq.events.event import TermSet
-from recallq.events.native import set_from_fields
+from recallq.events.sets import set_from_fields
 from recallq.events.times import to_datetime
 from recallq.store.queues import Question
 from recallq.store.status import Status

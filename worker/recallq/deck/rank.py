@@ -31,7 +31,7 @@ class Rules(msgspec.Struct, frozen=True, gc=False):
     model: Model
     queue_size: int
     tolerance: float  # how far a score may drift before its queue is refreshed
-    learn: bool  # if not, every learner has average ability, so that scores reproduce
+    learn: bool  # whether a learning model rates learners and terms
 
 
 class Queue(msgspec.Struct, frozen=True, gc=False):
@@ -60,8 +60,8 @@ def rank(deck: Deck, rules: Rules, ability: float, now: float, horizon: float = 
         catalog.initial_states,
         catalog.set_size,
         ability,
-        now,
-        scoring_time(deck, now),
+        float(now),
+        float(scoring_time(deck, now)),
         horizon,
         rules.queue_size,
         rules.tolerance,

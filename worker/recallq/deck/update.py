@@ -17,7 +17,7 @@ from recallq.deck.rank import FOREVER, Queue, Rules, rank
 from recallq.deck.values import Deck, Learner
 from recallq.events.arrival import Arrival
 from recallq.events.event import Event
-from recallq.models.protocol import PREDICTED, SCORE, Floats, LearningModel
+from recallq.models.protocol import PREDICTED, SCORE, Floats, LearningModel, Model
 
 
 class DeckInput(msgspec.Struct, frozen=True, gc=False):
@@ -57,15 +57,15 @@ def update(learner: Learner, inputs: Sequence[DeckInput], rules: Rules, now: flo
         change.decks.append(_add_events(change, each.deck, each.arrivals, rules))
 
     # Every deck is ranked by what all of the new answers show of the learner.
-    ability = ability_of(change.learner, rules)
+    ability = ability_of(change.learner, rules.model, rules.learn)
     for deck, each in zip(change.decks, inputs, strict=True):
         change.queues.append(rank(deck, rules, ability, now, each.horizon))
     return change
 
 
-def ability_of(learner: Learner, rules: Rules) -> float:
-    model = rules.model
-    if rules.learn and isinstance(model, LearningModel):
+def ability_of(learner: Learner, model: Model, learn: bool) -> float:
+    """Without learning, every learner has average ability, so that scores reproduce."""
+    if learn and isinstance(model, LearningModel):
         return model.ability(learner.profile_for(model))
     return 0.0
 

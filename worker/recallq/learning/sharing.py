@@ -5,14 +5,14 @@ holds a lease, and the others follow them.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Final
 
 from recallq.deck.catalog import Catalog
 from recallq.deck.update import Lessons
-from recallq.learning.teacher import add_gains, gains_of, regrade, table_of
+from recallq.learning.teacher import Gains, add_gains, gains_of, regrade, table_of
 from recallq.models.protocol import LearningModel
-from recallq.store.learning import Gains, LearningStore
+from recallq.store.learning import LearningStore
 from recallq.store.sets import SetStore
 
 SHARE_SECONDS: Final = 0.5
@@ -43,18 +43,14 @@ class SharedLearning:
         """Have the shared weights, and the shared evidence for every term of these catalogs."""
         await self.share(now)
         unread = _unread_terms(catalogs, now)
-        if not unread:
-            return
-        term_ids = {each.set_id: each.term_ids[first:] for each, first in unread.items()}
-        shared = await self._store.read_evidence(term_ids)
+        await read_evidence(self._store, self.model, unread)
         for catalog, first in unread.items():
-            set_id = catalog.set_id
-            evidence = shared[set_id] + self.model.known_evidence(set_id, term_ids[set_id])
-            catalog.set_evidence(slice(first, len(catalog.term_ids)), evidence)
             catalog.evidence_read = len(catalog.term_ids)
             if first == 0:
                 catalog.evidence_read_at = now
-                regrade({set_id: self._unshared.get(set_id, {})}, self._sets.catalog)
+                # Redis does not have this replica's latest gains yet.
+                own = {catalog.set_id: self._unshared.get(catalog.set_id, {})}
+                regrade(own, self._sets.catalog)
 
     async def learn(self, lessons: list[Lessons]) -> None:
         """Learn from one or more lessons, whose answers have been saved."""
@@ -99,6 +95,19 @@ class SharedLearning:
     async def _take_lease(self, from_holder: bytes) -> bool:
         """Write the weights and hold the lease, if `from_holder` has it. Nobody is empty."""
         return await self._store.write_weights(self.model, from_holder, self._name)
+
+
+async def read_evidence(
+    store: LearningStore, model: LearningModel, firsts: Mapping[Catalog, int]
+) -> None:
+    """Give each catalog's terms, from a number on, the model file's evidence and the stream's."""
+    if not firsts:
+        return
+    term_ids = {catalog.set_id: catalog.term_ids[first:] for catalog, first in firsts.items()}
+    shared = await store.read_evidence(term_ids)
+    for catalog, first in firsts.items():
+        known = model.known_evidence(catalog.set_id, term_ids[catalog.set_id])
+        catalog.set_evidence(slice(first, len(catalog.term_ids)), known + shared[catalog.set_id])
 
 
 def _unread_terms(catalogs: Iterable[Catalog], now: float) -> dict[Catalog, int]:

@@ -7,7 +7,8 @@ import numpy as np
 from recallq.deck.catalog import Catalog
 from recallq.deck.update import Lessons
 from recallq.models.protocol import EVIDENCE, Floats
-from recallq.store.learning import Gains
+
+Gains = dict[str, dict[str, list[float]]]  # by set id and term id, two sums of evidence
 
 
 def table_of(lessons: Iterable[Lessons]) -> Floats:
@@ -19,7 +20,8 @@ def gains_of(lessons: Iterable[Lessons]) -> Gains:
     """The evidence that the lessons add to each term."""
     gains: Gains = {}
     for each in lessons:
-        add_gains(gains, each.set_id, zip(each.term_ids, each.table[:, EVIDENCE].tolist(), strict=True))
+        sums = each.table[:, EVIDENCE].tolist()
+        add_gains(gains, each.set_id, zip(each.term_ids, sums, strict=True))
     return gains
 
 

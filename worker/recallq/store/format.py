@@ -13,7 +13,6 @@ import numpy as np
 
 from recallq.deck.erasure import Erasures
 from recallq.deck.values import Deck, Learner
-from recallq.errors import DamagedStateError
 
 HEADER: Final = b"\0\0\0\0\3"  # no deck of format 2 starts with four zeros
 _TRAILER_END: Final = struct.Struct("<HIB")  # the booking's size, a checksum, and the byte 1
@@ -113,18 +112,15 @@ def encode_deck(log: bytes, booked: Booked, stored: Extent | None) -> tuple[int,
 
 
 def decode_deck(data: bytes) -> DecodedDeck:
-    """A deck that starts with HEADER. Raises DamagedStateError."""
-    try:
-        booking_end = data.rindex(1) + 1 - _TRAILER_END.size
-        booking_size, checksum, _ = _TRAILER_END.unpack_from(data, booking_end)
-        log = data[len(HEADER) : booking_end - booking_size]
-        booking = data[booking_end - booking_size : booking_end]
-        log_checksum = crc32(log)
-        if crc32(booking, log_checksum) != checksum:
-            raise ValueError("its checksum is wrong")
-        return DecodedDeck(log, _decode_booked(booking), Extent(len(log), log_checksum, len(data)))
-    except (ValueError, struct.error) as error:
-        raise DamagedStateError(f"the stored deck is damaged: {error}") from None
+    """A deck that starts with HEADER. Raises ValueError or struct.error if it is damaged."""
+    booking_end = data.rindex(1) + 1 - _TRAILER_END.size
+    booking_size, checksum, _ = _TRAILER_END.unpack_from(data, booking_end)
+    log = data[len(HEADER) : booking_end - booking_size]
+    booking = data[booking_end - booking_size : booking_end]
+    log_checksum = crc32(log)
+    if crc32(booking, log_checksum) != checksum:
+        raise ValueError("its checksum is wrong")
+    return DecodedDeck(log, _decode_booked(booking), Extent(len(log), log_checksum, len(data)))
 
 
 def _roomy_length(size: int) -> int:

@@ -14,7 +14,6 @@ from zlib import crc32
 import msgspec
 
 from recallq.deck.log import write_log
-from recallq.errors import DamagedStateError
 from recallq.events.event import ANSWER, OPEN, Event
 from recallq.store.format import Booked, DecodedDeck
 
@@ -48,12 +47,9 @@ class _Outline(msgspec.Struct, array_like=True):
 
 
 def decode_deck(user_id: str, set_id: str, data: bytes) -> DecodedDeck:
-    """Raises DamagedStateError."""
-    try:
-        outline, terms, log = _split(data)
-        events = [*_logged(user_id, set_id, terms, log), *_opens(user_id, set_id, outline)]
-    except (ValueError, IndexError, struct.error) as error:
-        raise DamagedStateError(f"the stored deck is damaged: {error}") from None
+    """Raises ValueError, IndexError or struct.error if it is damaged."""
+    outline, terms, log = _split(data)
+    events = [*_logged(user_id, set_id, terms, log), *_opens(user_id, set_id, outline)]
     return DecodedDeck(write_log(user_id, set_id, events), Booked(outline.shards, outline.ticket))
 
 

@@ -19,8 +19,6 @@ LEASE_SECONDS = 3
 _ADD_EVIDENCE = Script("add_evidence")
 _NO_EVIDENCE = bytes(16)
 
-Gains = dict[str, dict[str, list[float]]]  # by set id and term id, two sums of evidence
-
 
 class Served(NamedTuple):
     model: Model  # as its file gives it
@@ -63,8 +61,8 @@ class LearningStore:
         (written,) = await self._connection.run(WRITE, [writing(self._shared, holder, commands)])
         return bool(written)
 
-    async def add_evidence(self, gains: Gains) -> None:
-        """Add to the evidence that all replicas share."""
+    async def add_evidence(self, gains: Mapping[str, Mapping[str, Sequence[float]]]) -> None:
+        """Add two sums, by set id and term id, to the evidence that all replicas share."""
         jobs = []
         for set_id, by_term in gains.items():
             additions = [(term_id, *sums) for term_id, sums in by_term.items()]

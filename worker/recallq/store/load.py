@@ -1,5 +1,6 @@
 """Reading learners and their decks. `save` writes them."""
 
+import struct
 from collections.abc import Collection, Mapping, Sequence
 from typing import Final
 
@@ -9,6 +10,7 @@ from recallq.deck.fold import fold_log
 from recallq.deck.log import read_log
 from recallq.deck.values import Learner
 from recallq.errors import DamagedStateError
+from recallq.events.reasons import brief
 from recallq.models.protocol import Model
 from recallq.store import format2
 from recallq.store.commands import read
@@ -122,6 +124,10 @@ def _beside(held: StoredLearner | None, user_id: str, value: bytes) -> StoredLea
 def _decode(user_id: str, set_id: str, data: bytes | None) -> DecodedDeck:
     if data is None:
         return DecodedDeck()
-    if data.startswith(HEADER):
-        return decode_deck(data)
-    return format2.decode_deck(user_id, set_id, data)
+    try:
+        if data.startswith(HEADER):
+            return decode_deck(data)
+        return format2.decode_deck(user_id, set_id, data)
+    except (ValueError, IndexError, struct.error) as error:
+        problem = f"the stored deck of set {brief(set_id)} is damaged: {error}"
+        raise DamagedStateError(problem) from None

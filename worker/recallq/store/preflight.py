@@ -5,9 +5,9 @@ import re
 from redis.exceptions import ClusterCrossSlotError, NoPermissionError
 
 from recallq.errors import OutageError, RecallqError
-from recallq.store.commands import read, write
+from recallq.store.commands import read
 from recallq.store.connection import Connection, outage
-from recallq.store.keys import FORMAT_VERSION, Keys
+from recallq.store.keys import FORMAT_VERSION, READABLE_FORMATS, Keys
 from recallq.store.routing import ask
 
 _PROBED_KEYS = 32  # enough to reach more than one shard, where a proxy compares those
@@ -55,16 +55,15 @@ async def check_scripts(connection: Connection, namespace: str) -> None:
         raise
 
 
-async def check_format(connection: Connection, namespace: str, record: bool = True) -> None:
-    """Raise RecallqError if another format is stored. If none is, `record` stores ours."""
+async def check_format(connection: Connection, namespace: str) -> int | None:
+    """The stored format, if there is one. Raises RecallqError if this version cannot read it."""
     key = Keys(namespace).format
     (stored,) = await read(connection, [("GET", key)])
     if stored is None:
-        if record:
-            await write(connection, [("SETNX", key, str(FORMAT_VERSION))])
-    elif stored != b"%d" % FORMAT_VERSION:
+        return None
+    if not stored.isdigit() or int(stored) not in READABLE_FORMATS:
         raise RecallqError(
             f"{key} says that the stored format is {stored[:20].decode(errors='replace')!r}, but"
-            f" this version of recallq knows only format {FORMAT_VERSION}: upgrade it, or see"
-            " the changelog if the stored format is the older"
+            f" this version of recallq knows formats up to {FORMAT_VERSION}: upgrade it"
         )
+    return int(stored)

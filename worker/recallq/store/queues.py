@@ -44,7 +44,7 @@ class Queues:
         keys = [self._keys.queue(user_id, set_id) for set_id in set_ids]
         replies = await self._ask(*(("ZRANGE", key, 0, last, "WITHSCORES") for key in keys))
         return [
-            _question(set_id, member, score)
+            question_of(set_id, member.decode(), float(score))
             for set_id, reply in zip(set_ids, replies, strict=True)
             for member, score in zip(reply[::2], reply[1::2], strict=True)
         ]
@@ -92,6 +92,6 @@ class Queues:
         return replies
 
 
-def _question(set_id: str, member: bytes, score: bytes) -> Question:
-    direction, _, term_id = member.decode().partition(":")
-    return Question(set_id, term_id, direction, float(score))
+def question_of(set_id: str, member: str, score: float) -> Question:
+    direction, _, term_id = member.partition(":")
+    return Question(set_id, term_id, direction, score)

@@ -94,7 +94,7 @@ class Saver:
                 refresh_at = due_at if owner in self.own_shards else 0.0
 
             job, extent = self._add_deck(write, set_id, deck.log.data, booked, before.extent)
-            job.status = _status(deck, queue, self._model, now)
+            job.status = encode_status(status_of(deck, queue, self._model, now)).decode()
             job.queue = _scores_and_members(queue)
             write.result.decks[set_id] = StoredDeck(deck, booked, extent, refresh_at)
         return write
@@ -177,10 +177,10 @@ def _scores_and_members(queue: Queue) -> list[float | str]:
     return arguments
 
 
-def _status(deck: Deck, queue: Queue, model: str, now: float) -> str:
+def status_of(deck: Deck, queue: Queue, model: str, now: float) -> Status:
     now_ms = int(now * 1000)
     exam_ms = deck.exam_at // 1000
-    status = Status(
+    return Status(
         event_ids=deck.recent,
         scored_at=now_ms,
         model=model,
@@ -191,4 +191,3 @@ def _status(deck: Deck, queue: Queue, model: str, now: float) -> str:
         due_at=now_ms + int(queue.due_in * 1000) if queue.due_in < FOREVER else None,
         exam_at=exam_ms if exam_ms > now_ms else None,
     )
-    return encode_status(status).decode()

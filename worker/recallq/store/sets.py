@@ -7,16 +7,16 @@ from weakref import WeakValueDictionary, finalize
 
 import msgspec
 
+from recallq.deck.catalog import Catalog
 from recallq.errors import DamagedStateError
 from recallq.events.event import TermSet
+from recallq.models.protocol import Model
 from recallq.store.backoff import back_off
 from recallq.store.checkpoints import UNKNOWN_LOG, Lineage
 from recallq.store.commands import WRITE, read, writing
 from recallq.store.connection import Connection, Script
 from recallq.store.format import pack
-from recallq.models.protocol import Model
 from recallq.store.keys import Keys
-from recallq.deck.catalog import Catalog
 
 _NOTE_CHANGE = Script("note_set_change")
 
@@ -84,8 +84,21 @@ class SetStore:
     def forget_catalogs(self) -> None:
         self._catalogs.clear()
 
-    async def save(self, updates: Sequence[SetUpdate]) -> None:
-        """Store those that are later than what is stored, and list the sets as changed."""
+    async def save(self, updates: Sequence[SetUpdate]) -> dict[int, DamagedStateError]:
+        """Store those that are later than what is stored, and list the sets as changed.
+
+        Returns why any could not be stored, by their positions.
+        """
+        try:
+            await self._save(updates)
+        except DamagedStateError as error:
+            if len(updates) == 1:
+                return {0: error}
+            results = [await self.save([update]) for update in updates]
+            return {position: errors[0] for position, errors in enumerate(results) if errors}
+        return {}
+
+    async def _save(self, updates: Sequence[SetUpdate]) -> None:
         latest: dict[str, SetUpdate] = {}
         for update in updates:
             if update.set_id not in latest or update.replaces(latest[update.set_id]):
@@ -101,12 +114,12 @@ class SetStore:
         await self._connection.run(_NOTE_CHANGE, [([self._keys.set_changes], (now, list(latest)))])
         await self.reload(latest)
 
-    async def changes_after(self, revision: int, limit: int) -> list[tuple[str, int]]:
+    async def changes_after(self, revision: int, limit: int) -> dict[str, int]:
         """Sets and the revisions of their last changes, oldest first."""
         window = f"({revision}", "+inf", "BYSCORE", "LIMIT", 0, limit, "WITHSCORES"
         (reply,) = await read(self._connection, [("ZRANGE", self._keys.set_changes, *window)])
         pairs = zip(reply[::2], reply[1::2], strict=True)
-        return [(set_id.decode(), int(float(score))) for set_id, score in pairs]
+        return {set_id.decode(): int(float(score)) for set_id, score in pairs}
 
     async def _try_to_save(self, updates: list[SetUpdate]) -> list[SetUpdate]:
         """Returns the updates that lost a race."""
