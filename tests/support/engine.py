@@ -1,18 +1,40 @@
-"""Engines on a real Redis, with a clock that the test moves, and no Kafka."""
+"""Replicas' pipelines on a real Redis, with a clock that the test moves, and no Kafka."""
 
 import json
+from dataclasses import dataclass
 
 import pytest
 
 from recallq.client.inspection import inspect
+from recallq.events.arrival import Arrival
+from recallq.jobs import jobs_of
 from recallq.models.registry import load_model
+from recallq.pipeline import Pipeline
 from recallq.settings import Settings
 from recallq.store.connection import connect
 from recallq.store.keys import Keys
 from recallq.store.sets import SetUpdate
-from recallq.stream.engine import Engine
-from recallq.study.erasure import Place
+from recallq.tally import Tally
 from tests.support.events import START
+
+
+class Replica(Pipeline):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.jobs = jobs_of(self)
+
+    async def step(self):
+        """One step of each job. Returns whether any has more to do at once."""
+        return 0 in [await job.step() for job in self.jobs]
+
+
+@dataclass
+class Outcome:
+    tally: Tally
+    refused: list  # positions among the events, and why
+
+    def __getattr__(self, name):
+        return getattr(self.tally, name)
 
 
 class Rig:
@@ -27,24 +49,27 @@ class Rig:
 
     def engine(self, model="ebisu", shards=(0,), **settings):
         settings = Settings(**self.base, **settings)
-        engine = Engine(self.connection, settings, load_model(model), self.now)
+        engine = Replica(self.connection, settings, load_model(model), self.now)
         engine.assign(shards, 2)
         return engine
 
     async def apply(self, engine, events, shard=0):
-        return await engine.apply(events, [Place(shard)] * len(events))
+        engine.take_tally()
+        arrivals = [Arrival(event, shard, offset) for offset, event in enumerate(events)]
+        refused = [(arrival.offset, error) for arrival, error in await engine.apply(arrivals)]
+        return Outcome(engine.take_tally(), sorted(refused, key=lambda each: each[0]))
 
     async def define(self, engine, set_id, definition):
         self._offset += 1
         await engine.apply_sets([SetUpdate(set_id, definition, 0, self._offset, 0)])
 
     async def settle(self, engine, seconds=1):
-        """Let time pass, then tick until nothing is waiting. Returns the number of refreshes."""
+        """Let time pass, then step until nothing is waiting. Returns the number of refreshes."""
         self.seconds += seconds
-        ticks = [await engine.tick()]
-        while not ticks[-1].wait:
-            ticks.append(await engine.tick())
-        return sum(len(tick.lateness) for tick in ticks)
+        engine.take_tally()
+        while await engine.step():
+            pass
+        return len(engine.take_tally().lateness)
 
     async def queue(self, user="ana", set_id="s"):
         found = await self.redis.zrange(self.keys.queue(user, set_id), 0, -1, withscores=True)

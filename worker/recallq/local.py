@@ -73,7 +73,7 @@ class Local:
         """
         stamp = round(now * MICROSECONDS)
         arrivals = [
-            Arrival(event_from_fields(fields, stamp), partition=0, offset=offset, stamp=stamp)
+            Arrival(event_from_fields(dict(fields), stamp), partition=0, offset=offset, stamp=stamp)
             for offset, fields in enumerate(events, self._next_offset)
         ]
         self._next_offset += len(arrivals)

@@ -93,7 +93,7 @@ class Pipeline:
         It takes the lock slice by slice. Raises the exception of a bug that hits everyone.
         """
         tasks = deque(tasks_for_arrivals(arrivals))
-        refused = []
+        refused: list[Refused] = []
         while tasks:
             async with self.lock:
                 refused += await self.run_slice(tasks)
@@ -145,7 +145,7 @@ class Pipeline:
         are_saved = await self._saver.save(writes)
 
         again = []
-        refused = []
+        refused: list[Refused] = []
         saved_at = self.clock()
         for task, change, write, is_saved in zip(tasks, changes, writes, are_saved, strict=True):
             if is_saved:
@@ -189,7 +189,9 @@ class Pipeline:
             task.spent = task.spent | dict.fromkeys(write.rebooking.made, 0.0)
         return task
 
-    async def _isolate(self, tasks: list[Task], error: Exception) -> tuple[list[Task], list[Refused]]:
+    async def _isolate(
+        self, tasks: list[Task], error: Exception
+    ) -> tuple[list[Task], list[Refused]]:
         """After a slice fails: the tasks to try one by one, or else the events to refuse."""
         self._cache.drop(task.user_id for task in tasks)
         if not tasks[0].is_suspect:
@@ -216,7 +218,7 @@ class Pipeline:
         return refused
 
     async def share(self) -> None:
-        """Learn from the answers that wait, and exchange that with other replicas. Hold the lock."""
+        """Learn from the latest answers, and exchange that with other replicas. Hold the lock."""
         if self._learning:
             await self._learn()
             await self._learning.share(self.clock())

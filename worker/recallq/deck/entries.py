@@ -182,15 +182,16 @@ def _read_events(data: bytes) -> tuple[Answers, Ints, Hashes]:
     id_hashes = np.empty(len(starts), np.uint32)
     for position, start in enumerate(starts):
         entry = table[position]
-        _read_head(data, start, entry)
-        _read_fields(data, entry["id_end"], start + _number(data, start, 2), entry)
+        id_end = _read_head(data, start, entry)
+        _read_fields(data, id_end, start + _number(data, start, 2), entry)
         rows[position] = _number(data, start + _ROW_AT, 4)
-        id_hashes[position] = _hash(data, start + _ROW_AT, entry["id_end"])
+        id_hashes[position] = _hash(data, start + _ROW_AT, id_end)
     return table, rows, id_hashes
 
 
 @compiled
-def _read_head(data: bytes, start: int, entry: np.void) -> None:
+def _read_head(data: bytes, start: int, entry: np.void) -> int:
+    """Returns where the id ends."""
     flags = data[start + _FLAGS_AT]
     entry["kind"] = data[start + _KIND_AT]
     entry["microseconds"] = _number(data, start + _TIME_AT, 8)
@@ -200,17 +201,17 @@ def _read_head(data: bytes, start: int, entry: np.void) -> None:
     entry["trials"] = 1
     entry["out_of_order"] = flags & _OUT_OF_ORDER != 0
     entry["id_form"] = flags & _ID_FORM
-    if entry["id_form"] == _UUID:
-        entry["id_start"] = start + _ID_AT
-        entry["id_end"] = entry["id_start"] + _UUID_BYTES
-    else:
-        entry["id_start"] = start + _ID_AT + 1
-        entry["id_end"] = entry["id_start"] + data[start + _ID_AT] + 1
+    id_start, id_size = start + _ID_AT, _UUID_BYTES
+    if entry["id_form"] != _UUID:
+        id_start, id_size = id_start + 1, data[id_start] + 1
+    entry["id_start"] = id_start
+    entry["id_end"] = id_start + id_size
+    return id_start + id_size
 
 
 @compiled
 def _read_fields(data: bytes, first: int, end: int, entry: np.void) -> None:
-    field = np.int64(first)
+    field = first
     while field < end:
         tag = data[field]
         size = data[field + 1] + 1

@@ -58,9 +58,10 @@ def fold_events(deck: Deck, events: Sequence[Event], model: Model) -> Folded:
         new_answers = (steps.table["kind"] == ANSWER).nonzero()[0]
     else:
         entries = read_entries(extension.log.data)
-        steps = entries.at(counted_in_order(extension.log, entries))
+        order = counted_in_order(extension.log, entries)
+        steps = entries.at(order)
         start = _blank(deck.catalog, extension.log, entries, recent)
-        is_new = ~np.isin(steps.id_hashes, deck.log.id_hashes)
+        is_new = (order >= len(deck.log.id_hashes)) & ~np.isin(order, extension.resent)
         new_answers = np.flatnonzero(is_new & (steps.table["kind"] == ANSWER))
     folded, before = _take_steps(start, steps, model)
     return Folded(folded, extension, steps, before, new_answers)

@@ -21,7 +21,7 @@ from recallq.deck.entries import (
     read_entries,
     read_terms,
 )
-from recallq.deck.identity import fold_order, plain_id, standing
+from recallq.deck.identity import Identity, fold_order, plain_id, standing
 from recallq.events import reasons
 from recallq.events.event import MAX_TERMS_PER_DECK, OPEN, UNDO, VIEW, BadEventError, Event
 from recallq.models.protocol import Answers, Bools, Ints
@@ -55,6 +55,7 @@ class Extension(msgspec.Struct, frozen=True, gc=False):
     duplicates: int = 0
     late: int = 0
     refused: Sequence[Refusal] = ()
+    resent: Sequence[int] = ()  # the positions of new entries with ids that the log already had
 
 
 def read_log(user_id: str, set_id: str, data: bytes = b"") -> tuple[Log, Entries]:
@@ -131,10 +132,11 @@ def _extend_with_care(log: Log, events: Sequence[Event], id_hashes: Hashes) -> E
         duplicates=len(events) - len(unheld) + len(resent),
         late=sum(event.at < log.latest_at for event in steps if event not in resent),
         refused=refused,
+        resent=[at for at, event in enumerate(fresh, len(log.id_hashes)) if event in resent],
     )
 
 
-def _is_resent(event: Event, held_ids: set[tuple[object, str]]) -> bool:
+def _is_resent(event: Event, held_ids: set[Identity]) -> bool:
     """Whether the log has had its id. It is logged too, since the other may yet be erased."""
     return (plain_id(event), event.source) in held_ids or (plain_id(event), "") in held_ids
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from recallq.models.protocol import Floats, LearningModel, Model
 from recallq.models.registry import build_model
-from recallq.store.commands import READ, WRITE, read, reading, split, write, writing
+from recallq.store.commands import READ, WRITE, Command, read, reading, split, write, writing
 from recallq.store.connection import Connection, Script, outage
 from recallq.store.keys import Keys
 
@@ -71,7 +71,7 @@ class LearningStore:
 
     async def read_evidence(self, terms: Mapping[str, Sequence[str]]) -> dict[str, Floats]:
         """By set id, the two sums that the stream has added for each of these terms."""
-        commands = []
+        commands: list[Command] = []
         for set_id, term_ids in terms.items():
             commands += split(("HMGET", self._evidence_key(set_id)), term_ids)
         replies = await read(self._connection, commands)

@@ -4,38 +4,38 @@ import random
 
 import msgpack
 import pytest
+from msgspec.structs import replace
 
+from recallq.deck.erasure import EVERY_PARTITION
+from recallq.events.arrival import Arrival
 from recallq.events.event import ERASE
-from recallq.study.erasure import EVERY_PARTITION, Place
 from tests.support.events import answer, erasure, microseconds, opening
 
 NOW, HOUR = 5000, 3600  # seconds after START; the rig's clock is a little later
 
 
 class Topic:
-    """Records with their producers' stamps, as (event, place)."""
+    """Records with their producers' stamps."""
 
     def __init__(self, identity=1, by_broker=False):
         self.records = []
         self._identity, self._by_broker = identity, by_broker
 
     def publish(self, event, partition=0, stamp=None):
-        place = Place(
-            partition, len(self.records), self._identity, stamp or event.at, self._by_broker
-        )
-        self.records.append((event, place))
+        position = (partition, len(self.records), self._identity)
+        self.records.append(Arrival(event, *position, stamp or event.at, self._by_broker))
 
     def mirrored(self):
         """On another cluster, where each offset is far higher."""
         return [
-            (event, place._replace(topic=2, offset=place.offset + 1000, by_broker=False))
-            for event, place in self.records
+            replace(each, topic=2, offset=each.offset + 1000, by_broker=False)
+            for each in self.records
         ]
 
 
 async def consume(engine, records, batch=1000):
     for start in range(0, len(records), batch):
-        await engine.apply(*zip(*records[start : start + batch], strict=True))
+        await engine.apply(records[start : start + batch])
 
 
 async def stored_terms(rig):
@@ -79,9 +79,9 @@ async def test_copies_in_every_partition_may_be_read_in_any_order(rig, seed):
     topic.publish(answer("after", NOW + 5), partition=1)
     topic.publish(answer("later", NOW + 6), partition=2)
 
-    turns = [place.partition for _, place in topic.records]
+    turns = [each.partition for each in topic.records]
     random.Random(seed).shuffle(turns)
-    unread = {p: iter([each for each in topic.records if each[1].partition == p]) for p in range(3)}
+    unread = {p: iter([each for each in topic.records if each.partition == p]) for p in range(3)}
     await consume(rig.engine(), [next(unread[partition]) for partition in turns], batch=2)
     assert await stored_terms(rig) == ["after", "later"]
 
@@ -106,9 +106,9 @@ async def test_an_answer_that_is_sent_again_at_once_stays_erased(rig):
 
 async def test_a_dead_letter_from_before_it_stays_erased(rig):
     stamp = microseconds(NOW + HOUR)
-    replay = Place(1, 9, 1, stamp, by_broker=False, origin=(0, 4))
-    erased_at = Place(0, 5, 1, microseconds(NOW), by_broker=False)
-    await consume(rig.engine(), [(erasure(NOW), erased_at), (answer("a", NOW + HOUR), replay)])
+    replay = Arrival(answer("a", NOW + HOUR), 1, 9, 1, stamp, by_broker=False, origin=(0, 4))
+    erased_at = Arrival(erasure(NOW), 0, 5, 1, microseconds(NOW), by_broker=False)
+    await consume(rig.engine(), [erased_at, replay])
     assert await stored_terms(rig) == []
 
 
@@ -119,11 +119,24 @@ async def test_the_command_erases_ahead_of_a_backlog(rig):
     topic.publish(erasure(NOW))
     topic.publish(answer("after", NOW + 5))
     await consume(rig.engine(), topic.records[:1])
-    by_command = [(erasure(NOW), Place(EVERY_PARTITION, stamp=microseconds(NOW)))]
+    by_command = [Arrival(erasure(NOW), EVERY_PARTITION, stamp=microseconds(NOW))]
     await consume(rig.engine(), by_command)
     assert await stored_terms(rig) == []
     await consume(rig.engine(), topic.records[1:] + by_command)
     assert await stored_terms(rig) == ["after"]
+
+
+async def test_any_number_of_erasures_take_bounded_room(rig):
+    topic = Topic()
+    for number in range(200):
+        topic.publish(answer(f"t{number}", number * 10))
+        topic.publish(erasure(number * 10 + 5))
+    topic.publish(answer("last", 3000))
+    for _ in range(2):
+        await consume(rig.engine(), topic.records)
+        assert await stored_terms(rig) == ["last"]
+    undated = msgpack.unpackb(await rig.redis.get(rig.keys.learner("ana")), strict_map_key=False)[3][1]
+    assert len(undated) == 32
 
 
 async def test_a_time_in_the_past_erases_up_to_that_time(rig):
@@ -144,6 +157,6 @@ async def test_a_replay_over_a_record_with_only_a_time_keeps_later_answers(rig, 
     topic.publish(answer("before", NOW - 5))
     topic.publish(erasure(NOW))
     topic.publish(answer("after", NOW + 5))
-    await consume(rig.engine(), [each for each in topic.records if each[0].kind != ERASE])
+    await consume(rig.engine(), [each for each in topic.records if each.event.kind != ERASE])
     await consume(rig.engine(), topic.records)
     assert await stored_terms(rig) == ["after"]

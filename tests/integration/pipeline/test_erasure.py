@@ -59,7 +59,7 @@ async def test_an_erasure_that_is_cut_short_is_finished_by_a_refresh(rig, monkey
         await rig.apply(rig.engine(shards=[shard]), [answer("a", shard, user=USER)], shard)
     engine = rig.engine(shards=[0, 1])
     with monkeypatch.context() as patch:
-        patch.setattr("recallq.store.schedule.Rescheduling.finish", fail)
+        patch.setattr("recallq.store.schedule.Schedule.finish", fail)
         with pytest.raises(OutageError):
             await rig.apply(engine, [erasure(5500, USER)])
     await rig.settle(engine, 61)

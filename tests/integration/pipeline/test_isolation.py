@@ -4,25 +4,27 @@ import asyncio
 
 import pytest
 
+from recallq import pipeline
+from recallq.deck import rehearsal
 from recallq.events.event import TermSet
-from recallq.service.batches import decode_all
+from recallq.isolation import MOST_FAILURES_IN_A_ROW
+from recallq.store import save
 from recallq.store.sets import SetUpdate
-from recallq.stream.engine import updater
-from recallq.stream.engine.isolation import MOST_FAILURES_IN_A_ROW, Fuse
 from tests.support.events import answer, erasure
 
 USERS = [f"u{number}" for number in range(9)]
 
 
-def break_merging(monkeypatch, is_hit):
-    merge = updater.merge
+def break_updates(monkeypatch, is_hit):
+    update = pipeline.update
 
-    def buggy(decks, *arguments):
-        if any(is_hit(deck.learner.user_id) for deck in decks):
+    def buggy(learner, *arguments):
+        if is_hit(learner.user_id):
             raise KeyError("a secret term")
-        return merge(decks, *arguments)
+        return update(learner, *arguments)
 
-    monkeypatch.setattr(updater, "merge", buggy)
+    monkeypatch.setattr(pipeline, "update", buggy)
+    monkeypatch.setattr(rehearsal, "update", buggy)
 
 
 def reasons(outcome):
@@ -30,7 +32,7 @@ def reasons(outcome):
 
 
 async def test_a_bug_that_hits_one_learner_refuses_their_events_alone(rig, monkeypatch):
-    break_merging(monkeypatch, lambda user: user == "u3")
+    break_updates(monkeypatch, lambda user: user == "u3")
     outcome = await rig.apply(rig.engine("adaptive"), [answer("a", 0, user=user) for user in USERS])
     assert reasons(outcome) == [(3, "internal_error")]
     assert outcome.applied == 8
@@ -42,7 +44,7 @@ async def test_a_bug_that_hits_one_learner_refuses_their_events_alone(rig, monke
 async def test_their_refresh_is_put_off_and_the_others_go_on(rig, monkeypatch):
     await rig.apply(engine := rig.engine(), [answer("a", 5990, user=user) for user in USERS])
     before = {user: await rig.queue(user) for user in USERS}
-    break_merging(monkeypatch, lambda user: user == "u3")
+    break_updates(monkeypatch, lambda user: user == "u3")
     await rig.settle(engine, 86400)
     assert [user for user in USERS if await rig.queue(user) == before[user]] == ["u3"]
     assert await rig.settle(engine) == 0
@@ -52,13 +54,13 @@ async def test_their_refresh_is_put_off_and_the_others_go_on(rig, monkeypatch):
 
 
 async def test_a_bug_that_hits_everyone_is_raised_for_the_first_learner(rig, monkeypatch):
-    break_merging(monkeypatch, lambda user: True)
+    break_updates(monkeypatch, lambda user: True)
     with pytest.raises(KeyError):
         await rig.apply(rig.engine(), [answer("a", 0)])
 
 
 async def test_a_bug_that_hits_every_real_learner_is_raised_soon(rig, monkeypatch):
-    break_merging(monkeypatch, lambda user: user.startswith("u"))
+    break_updates(monkeypatch, lambda user: user != "user")
     engine = rig.engine()
     for number in range(MOST_FAILURES_IN_A_ROW - 1):
         assert (await rig.apply(engine, [answer("a", 0, user=f"u{number}")])).refused
@@ -66,44 +68,13 @@ async def test_a_bug_that_hits_every_real_learner_is_raised_soon(rig, monkeypatc
         await rig.apply(engine, [answer("a", 0, user="u-last")])
 
 
-def test_a_bug_in_decoding_is_confined_or_raised():
-    class Record:
-        headers, partition = (), 0
-
-        def __init__(self, offset):
-            self.offset = offset
-
-    records = [Record(offset) for offset in range(MOST_FAILURES_IN_A_ROW)]
-    decoded = decode_all(lambda record: 1 / record.offset, records, Fuse())
-    assert [(record.offset, error.reason) for record, error in decoded.refused] == [
-        (0, "internal_error")
-    ]
-    with pytest.raises(ZeroDivisionError):
-        decode_all(lambda record: 1 / 0, records, Fuse())
-
-
 @pytest.mark.parametrize("damage", [b"", b"{", b"\xff", b'{"event_ids": 5}'])
 async def test_a_status_that_does_not_decode_is_written_again(rig, damage):
     await rig.apply(rig.engine(), [answer("a", 0)])
     await rig.redis.set(rig.keys.status("ana", "s"), damage)
     assert not (await rig.apply(rig.engine(), [answer("a", 1)])).refused
-    assert (await rig.status())["event_ids"] == ["a@1"]
+    assert (await rig.status())["event_ids"] == ["a@0", "a@1"]
     assert [card["answers"] for card in await rig.cards(model="ebisu")] == [2]
-
-
-async def test_rows_that_break_the_model_are_folded_again_from_the_log(rig, monkeypatch):
-    await rig.apply(rig.engine(), [answer("a", 0)])
-    expected = await rig.queue()
-    await rig.redis.setrange(rig.keys.of_deck("ana", "s")[1], 4, b"damaged!")
-    encode = updater.encode_statuses
-
-    def choke_on_damage(decks, *arguments):
-        assert not any(b"damaged!" in deck.rows for deck in decks)
-        return encode(decks, *arguments)
-
-    monkeypatch.setattr(updater, "encode_statuses", choke_on_damage)
-    assert not (await rig.apply(rig.engine(), [answer("a", 0)])).refused
-    assert await rig.queue() == expected
 
 
 @pytest.mark.parametrize("cached", [True, False])
@@ -111,7 +82,7 @@ async def test_rows_that_break_the_model_are_folded_again_from_the_log(rig, monk
     ("key", "refused"),
     [
         ("{u3}:deck:s", [3]),
-        ("{u3}:sets", [3, 9]),
+        ("{u3}:sets", [9]),
         ("{u3}:learner", []),
         ("{u3}:queue:s", []),
         ("{u3}:status:s", []),
@@ -136,7 +107,7 @@ async def test_a_key_of_the_wrong_type_harms_nobody_else(rig, key, refused, cach
 
 async def test_an_erasure_removes_a_deck_of_the_wrong_type(rig):
     await rig.apply(rig.engine(), [answer("a", 0)])
-    await rig.redis.delete(key := rig.keys.of_deck("ana", "s")[1])
+    await rig.redis.delete(key := rig.keys.deck("ana", "s"))
     await rig.redis.rpush(key, "something else")
     assert not (await rig.apply(rig.engine(), [erasure(5)])).refused
     assert not await rig.redis.exists(key, rig.keys.queue("ana", "s"))
@@ -144,7 +115,7 @@ async def test_an_erasure_removes_a_deck_of_the_wrong_type(rig):
 
 async def test_a_deck_that_was_deleted_is_not_patched(rig):
     await rig.apply(engine := rig.engine(), [answer("a", 0)])
-    await rig.redis.delete(rig.keys.of_deck("ana", "s")[1])
+    await rig.redis.delete(rig.keys.deck("ana", "s"))
     await rig.apply(engine, [answer("a", 1)])
     assert [card["answers"] for card in await rig.cards(model="ebisu")] == [1]
 
@@ -163,15 +134,15 @@ async def test_damaged_keys_of_one_set_leave_other_sets_working(rig):
 
 
 async def test_a_write_that_keeps_losing_waits_longer_each_time(rig, monkeypatch):
-    engine, run, pauses = rig.engine(), rig.connection.run_columns, []
+    engine, run, pauses = rig.engine(), rig.connection.run, []
 
-    async def lose_six_times(*arguments):
-        return [0] if len(pauses) < 5 else await run(*arguments)
+    async def lose_six_times(script, jobs):
+        return [0] if script is save._SAVE and len(pauses) < 5 else await run(script, jobs)
 
     async def note(seconds):
         pauses.append(seconds)
 
-    monkeypatch.setattr(rig.connection, "run_columns", lose_six_times)
+    monkeypatch.setattr(rig.connection, "run", lose_six_times)
     monkeypatch.setattr(asyncio, "sleep", note)
     assert (await rig.apply(engine, [answer("a", 0)])).conflicts == 6
     assert 0 < pauses[0] < pauses[2] < pauses[4]

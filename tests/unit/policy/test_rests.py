@@ -9,11 +9,8 @@ import pytest
 
 from recallq.events.event import DIRECTIONS, MULTIPLE_CHOICE, TermSet
 from recallq.models.registry import MODEL_NAMES, load_model
-from recallq.study.explanation import explain
-from recallq.study.ranking import Ranker
-from recallq.study.rows import RowFormat
-from tests.support.decks import merge_each, new_deck
-from tests.support.events import START, answer, opening, undo, view
+from tests.support.decks import add, cards_of, new_deck, queue_of
+from tests.support.events import answer, opening, undo, view
 
 DAY = 86400
 BOTH = (0, 1)
@@ -30,20 +27,19 @@ class Client:
     """`knows(term, direction, times_asked)` gives each answer. Terms are numbers."""
 
     def __init__(self, knows, terms=40, directions=(0,), exam=None, history=(), **content):
-        definition = TermSet("s", names(terms), directions) if terms else None
-        self.deck = new_deck(definition)
+        self.definition = TermSet("s", names(terms), directions) if terms else None
         self.knows, self.content = knows, content
         self.first_events = [opening(0, exam=exam), *history]
-        self.asked, self.sides, self.right, self.rankings = [], [], [], []
+        self.asked, self.sides, self.right, self.queues = [], [], [], []
 
-    def reply(self, ranking, seconds):
-        side, term_id = ranking.members[0].split(":")
+    def reply(self, queue, seconds):
+        side, term_id = queue.members[0].split(":")
         term, direction = int(term_id[1:]), DIRECTIONS.index(side)
         right = self.knows(term, direction, self.asked.count(term))
         self.asked.append(term)
         self.sides.append(direction)
         self.right.append(right)
-        self.rankings.append(ranking)
+        self.queues.append(queue)
         return answer(term_id, seconds, right, direction=direction, **self.content)
 
     def turns(self, term):
@@ -52,7 +48,7 @@ class Client:
     def most_in_progress(self):
         """The most terms that were being learned as a new one entered, counting the new one."""
         entries = [self.asked.index(term) for term in set(self.asked)]
-        return 1 + max(self.rankings[turn].learning - self.stuck_at(turn) for turn in entries)
+        return 1 + max(self.queues[turn].learning - self.stuck_at(turn) for turn in entries)
 
     def stuck_at(self, turn):
         """Terms missed six times in a row, which may give up their places."""
@@ -63,16 +59,14 @@ class Client:
 
 
 def study(clients, name, times):
-    """Ask every client a question at each of `times`, in one batch as the worker would."""
+    """Ask every client a question at each of `times`."""
     model = load_model(name)
-    row_format = RowFormat(model)
-    ranker, decks = Ranker(row_format, 10, 1), [client.deck for client in clients]
-    merge_each([(client.deck, client.first_events) for client in clients], row_format)
-    for seconds in times:
-        pairs = zip(clients, ranker.rank(decks, model, START + seconds).each(), strict=True)
-        merge_each(
-            [(each.deck, [each.reply(ranking, seconds)]) for each, ranking in pairs], row_format
-        )
+    for client in clients:
+        deck = add(new_deck(model, client.definition), client.first_events, model).deck
+        for seconds in times:
+            reply = client.reply(queue_of(deck, model, seconds, 10, 1.0), seconds)
+            deck = add(deck, [reply], model).deck
+        client.deck = deck
 
 
 def always(*_):
@@ -139,8 +133,8 @@ def starting(prefix, clients):
 def test_a_term_is_held_back_for_two_questions_unless_there_is_nothing_else(name, pace):
     for label, client in sitting(name, pace).items():
         held = {"1 terms": 0, "2 terms": 1}.get(label, 2)
-        for turn, ranking in enumerate(client.rankings):
-            queued = {int(member.split(":t")[1]) for member in ranking.members}
+        for turn, queue in enumerate(client.queues):
+            queued = {int(member.split(":t")[1]) for member in queue.members}
             assert queued, label
             assert queued.isdisjoint(client.asked[max(turn - held, 0) : turn]), label
 
@@ -150,7 +144,7 @@ def test_a_term_is_held_back_for_two_questions_unless_there_is_nothing_else(name
 def test_about_seven_terms_are_in_progress(name, pace):
     clients = sitting(name, pace)
     for label, client in starting("misses all", clients):
-        assert len(client.rankings[0].members) == 7, label
+        assert len(client.queues[0].members) == 7, label
         assert len(set(client.asked[:75])) == 7, label
         assert len(set(client.asked)) <= 10, label
     for label in "knows all", "70%", "70%, of 10,000", "misses at first, of 10,000":
@@ -162,7 +156,7 @@ def test_about_seven_terms_are_in_progress(name, pace):
 @every_pace
 def test_a_large_set_goes_back_over_its_terms_as_it_brings_new_ones(name, pace):
     for label in "70%, of 10,000", "misses at first, of 10,000":
-        last = sitting(name, pace)[label].rankings[-1]
+        last = sitting(name, pace)[label].queues[-1]
         assert last.learning <= 10 < 39 < last.mastered, label
         assert last.unseen + last.learning + last.mastered == 10_000
 
@@ -203,7 +197,7 @@ def test_more_stuck_terms_than_places_do_not_keep_the_others_out(name, pace):
 @every_pace
 def test_a_learner_who_knows_everything_sees_it_all_and_finishes(name, pace):
     for label, client in starting("knows all", sitting(name, pace)):
-        last = client.rankings[-1]
+        last = client.queues[-1]
         assert last.unseen == 0, label
         assert last.learning == 0 or "distant exam, both ways" in label, label
     assert len(set(sitting(name, pace)["knows all"].asked[:120])) == 40  # mastery takes 80
@@ -214,7 +208,7 @@ def test_the_direction_that_is_missed_is_asked_more(name):
     client = sitting(name, 5)["hard in reverse"]
     sides = Counter(client.sides[turn] for term in range(3) for turn in client.turns(term))
     assert sides[1] >= sides[0]
-    assert client.rankings[-1].mastered <= 37
+    assert client.queues[-1].mastered <= 37
 
 
 @every_model
@@ -228,7 +222,7 @@ def test_after_days_away_the_missed_terms_come_back_soon(name):
     client = Client(always, 20, history=history)
     study([client], name, [5 * DAY + 5 * turn for turn in range(40)])
     assert slipped <= set(client.asked[:4])
-    assert client.rankings[-1].mastered == 20
+    assert client.queues[-1].mastered == 20
 
 
 def test_terms_that_the_model_overrates_are_still_asked_before_an_exam():
@@ -241,8 +235,7 @@ def test_terms_that_the_model_overrates_are_still_asked_before_an_exam():
 def ranked(events, terms=40, directions=(0,), name="adaptive", seconds=5000):
     client, model = Client(always, terms, directions, history=events), load_model(name)
     study([client], name, [])
-    (ranking,) = Ranker(RowFormat(model), 10, 1).rank([client.deck], model, START + seconds).each()
-    return ranking, explain(client.deck, model, START + seconds)
+    return queue_of(client.deck, model, seconds, 10, 1.0), cards_of(client.deck, model, seconds)
 
 
 @every_model
@@ -254,10 +247,10 @@ def test_without_a_set_or_in_a_small_one_all_but_the_last_two_are_eligible(name,
         for round_ in range(4)
         for place, term in enumerate(deck)
     ]
-    ranking, cards = ranked(events, terms, name=name)
+    queue, cards = ranked(events, terms, name=name)
     assert {card["term_id"] for card in cards if not card["eligible"]} == set(deck[-2:])
     lowest = sorted(card["recall"] for card in cards if card["eligible"])[:10]
-    assert ranking.scores == pytest.approx(lowest, abs=1e-6)
+    assert queue.scores == pytest.approx(lowest, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -283,14 +276,14 @@ def test_mastery_takes_two_right_answers_in_a_row_and_every_direction(
         answer("t0", second, letter.isupper(), direction=int(letter in "Rr"))
         for second, letter in enumerate(answers)
     ]
-    ranking, _ = ranked(events, 3, directions, "bkt")
-    assert (ranking.unseen, ranking.learning, ranking.mastered) == (2, 1 - mastered, mastered)
+    queue, _ = ranked(events, 3, directions, "bkt")
+    assert (queue.unseen, queue.learning, queue.mastered) == (2, 1 - mastered, mastered)
 
 
 def test_a_view_takes_a_place_but_is_no_question():
-    ranking, _ = ranked([answer("t0", 1, False), view("t0", 2), view("t20", 3), view("t21", 4)])
+    queue, _ = ranked([answer("t0", 1, False), view("t0", 2), view("t20", 3), view("t21", 4)])
     expected = {f"forward:t{term}" for term in (1, 2, 3, 4, 20, 21)}
-    assert (set(ranking.members), ranking.learning) == (expected, 3)
+    assert (set(queue.members), queue.learning) == (expected, 3)
 
 
 def test_undoing_misses_undoes_their_rest():

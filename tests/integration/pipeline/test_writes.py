@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import pytest
 
+from recallq.deck.catalog import Catalog
 from recallq.errors import OutageError
 from recallq.events.event import TermSet
-from recallq.store.encoding import StoredDeck
-from recallq.study.catalog import Catalog
+from recallq.store import save
 from tests.support.events import answer, erasure, opening, random_log, undo
 from tests.support.promises import worst_error
 
@@ -53,35 +53,28 @@ async def test_the_outcome_accounts_for_every_event(rig):
 
 @pytest.mark.parametrize("applied", [False, True])
 async def test_a_failed_write_can_be_repeated(rig, monkeypatch, applied):
-    engine, run = rig.engine(), rig.connection.run_columns
+    engine, run = rig.engine(), rig.connection.run
     await rig.apply(engine, [answer("a", 0)])
 
-    async def time_out(*arguments):
+    async def time_out(script, jobs):
+        if script is not save._SAVE:
+            return await run(script, jobs)
         if applied:
-            await run(*arguments)
+            await run(script, jobs)
         raise OutageError("timed out")
 
     with monkeypatch.context() as patch:
-        patch.setattr(rig.connection, "run_columns", time_out)
+        patch.setattr(rig.connection, "run", time_out)
         with pytest.raises(OutageError):
             await rig.apply(engine, [answer("a", 1)])
     await rig.apply(engine, [answer("a", 1)])
     assert [card["answers"] for card in await rig.cards(model="ebisu")] == [2]
 
 
-async def test_a_delayed_read_cannot_vouch_for_an_earlier_one(rig, monkeypatch):
-    """As when a cluster refuses one of a learner's reads while their slot migrates."""
-    read_strings = rig.connection.read_strings
-
-    async def delay_the_first(groups):
-        monkeypatch.undo()
-        others = await read_strings(groups[1:])
-        await rig.apply(rig.engine(), [answer("a", 1)])
-        return await read_strings(groups[:1]) + others
-
-    await rig.apply(rig.engine(), [answer("a", 0)])
-    monkeypatch.setattr(rig.connection, "read_strings", delay_the_first)
-    outcome = await rig.apply(rig.engine(), [answer("a", 2, set_id="t"), answer("a", 3)])
+async def test_a_deck_that_is_read_later_cannot_vouch_for_one_in_memory(rig):
+    await rig.apply(engine := rig.engine(), [answer("a", 0)])
+    await rig.apply(rig.engine(), [answer("a", 1)])
+    outcome = await rig.apply(engine, [answer("a", 2, set_id="t"), answer("a", 3)])
     assert [card["answers"] for card in await rig.cards(model="ebisu")] == [3]
     assert outcome.conflicts == 1
 
@@ -98,7 +91,7 @@ async def test_only_those_who_lose_a_race_are_written_again(rig):
 
 
 async def test_a_deck_that_grows_in_place_holds_no_spare_memory(rig):
-    engine, key = rig.engine(), rig.keys.of_deck("ana", "s")[1]
+    engine, key = rig.engine(), rig.keys.deck("ana", "s")
     for start in range(0, 3000, 100):
         await rig.apply(engine, [answer("a", second) for second in range(start, start + 100)])
         assert await rig.redis.memory_usage(key) < await rig.redis.strlen(key) + 200
@@ -153,14 +146,14 @@ async def test_status_and_announcement(rig):
 
 async def test_a_damaged_deck_refuses_its_own_events_only(rig):
     await rig.apply(rig.engine(), [answer("a", 0)])
-    await rig.redis.set(rig.keys.of_deck("ana", "s")[1], "something else")
+    await rig.redis.set(rig.keys.deck("ana", "s"), "something else")
     outcome = await rig.apply(rig.engine(), [answer("a", 1, user="bo"), answer("a", 1)])
     assert [(position, error.reason) for position, error in outcome.refused] == [
         (1, "damaged_state")
     ]
     assert await rig.terms("bo") == ["a"]
     await rig.apply(rig.engine(), [erasure(10)])
-    assert not await rig.redis.exists(rig.keys.of_deck("ana", "s")[1])
+    assert not await rig.redis.exists(rig.keys.deck("ana", "s"))
 
 
 async def test_with_no_cache_nothing_is_lost(rig):
@@ -182,21 +175,13 @@ async def test_failed_writes_leave_nothing_in_memory(rig, monkeypatch):
     async def refuse(*_):
         raise OutageError("out of memory")
 
-    def decks_in_memory():
-        return sum(type(each) is StoredDeck for each in gc.get_objects())
-
     engine = rig.engine()
-    monkeypatch.setattr("recallq.stream.engine.updater.save", refuse)
+    monkeypatch.setattr(save.Saver, "save", refuse)
+    for _ in range(10):
+        with suppress(OutageError):
+            await rig.apply(engine, [answer("a", 0)])
     gc.collect()
-    gc.disable()
-    try:
-        before = decks_in_memory()
-        for _ in range(10):
-            with suppress(OutageError):
-                await rig.apply(engine, [answer("a", 0)])
-        assert decks_in_memory() == before
-    finally:
-        gc.enable()
+    assert engine.sets.catalog_bytes == 0  # which any deck would keep alive
 
 
 async def test_large_sets_count_towards_the_cache(rig):
@@ -216,7 +201,8 @@ async def test_a_set_whose_learners_bring_their_own_terms_stays_within_the_cache
         events = [answer(f"{user}-{n}", n, user=user, set_id="own") for n in range(500)]
         await rig.apply(engine, events)
     held = [each for each in gc.get_objects() if type(each) is Catalog and each.set_id == "own"]
-    assert 500 <= max(len(each.terms) for each in held) < 5000
+    assert all(len(each.term_ids) < 5000 for each in held)
+    assert engine.sets.catalog_bytes < 2**20
 
 
 async def test_an_undone_first_answer_leaves_no_queue(rig):

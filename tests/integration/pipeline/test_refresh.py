@@ -10,8 +10,15 @@ from tests.support.events import answer, opening, random_log
 from tests.support.promises import worst_error
 
 
-async def fail(*_, **__):
-    raise OutageError("down")
+class Unavailable:
+    """A script that meets an outage as it is called."""
+
+    @property
+    def sha(self):
+        raise OutageError("down")
+
+
+UNAVAILABLE = Unavailable()
 
 
 def sitting(user="ana"):
@@ -52,7 +59,7 @@ async def test_lost_races_leave_no_entries_behind(rig):
 
 async def test_an_entry_left_by_a_crash_removes_itself(rig, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("recallq.stream.engine.updater.save", fail)
+        patch.setattr("recallq.store.save._SAVE", UNAVAILABLE)
         with pytest.raises(OutageError):
             await rig.apply(rig.engine("bkt"), sitting())
     await rig.apply(engine := rig.engine("bkt"), sitting())
@@ -99,12 +106,12 @@ async def test_an_edit_reaches_every_learner_though_interrupted(rig, monkeypatch
     await rig.apply(engine, [opening(0, user) for user in users])
     await rig.settle(engine)
     await rig.define(engine, "s", TermSet("s", ("new",)))
-    await engine.tick()
+    await engine.step()
 
     with monkeypatch.context() as patch:
-        patch.setattr("recallq.stream.engine.updater.save", fail)
+        patch.setattr("recallq.store.save._SAVE", UNAVAILABLE)
         with pytest.raises(OutageError):
-            await engine.tick()
+            await engine.step()
     await rig.settle(engine)
     assert {term for user in users for term in await rig.terms(user)} == {"new"}
 
