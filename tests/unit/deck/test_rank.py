@@ -51,7 +51,7 @@ def test_a_queue_is_true_until_its_refresh_and_not_for_much_longer(name, seed):
 
 
 def test_equal_scores_keep_the_order_of_the_set_in_redis():
-    queue = rank(deck_of([opening(0), terms="zyxwv")], 1)
+    queue = rank(deck_of([opening(0)], terms="zyxwv"), 1)
     assert queue.members == [f"forward:{term}" for term in "zyxwv"]
     assert queue.scores == sorted(set(queue.scores)) == pytest.approx([0.5] * 5, abs=1e-7)
 
@@ -79,4 +79,4 @@ def test_a_deck_falls_due_when_a_term_drops_below_four_fifths():
         0.8, abs=0.001
     )
     assert rank(deck, 10**6).due_in == 0
-    assert rank(deck_of([opening(0), terms="ab")], 10).due_in == FOREVER
+    assert rank(deck_of([opening(0)], terms="ab"), 10).due_in == FOREVER

@@ -20,9 +20,9 @@ SOONEST: Final = 0.25  # seconds; no queue is refreshed sooner
 FOREVER: Final = 100 * 365 * 86400.0  # seconds
 
 # Each step of a bisection takes the square root of the factor by which its result may be early.
-_REFRESH_STEPS: Final = 7
+_REFRESH_STEPS: Final = 8
 _DUE_STEPS: Final = 13
-_ASKED_BEFORE: Final = 2**32  # among equals, terms that were never asked come first
+_ASKED_BEFORE: Final = 2**32  # above any term's order
 
 
 class Rules(msgspec.Struct, frozen=True, gc=False):
@@ -149,22 +149,22 @@ def _terms_in_play(
     """The seen terms that the set asks, and then the unseen ones that may enter."""
     terms = []
     for row, number in enumerate(numbers):
-        directions = int(verdict.directions[row])
+        directions = verdict.directions[row]
         if not directions:
             continue
         shared = set_terms[number]
-        turn = int(progress[row]["turn"])
-        tiebreak = _ASKED_BEFORE + turn if turn else int(shared["order"])
+        tiebreak = _tiebreak(progress[row]["turn"], shared["order"])
         first, second = _curves(parameters, states[row], directions, ability, shared["difficulty"])
         is_eligible = verdict.eligible[row]
         terms.append(Term(number, directions, first, second, True, is_eligible, tiebreak))
 
     for number in verdict.admitted:
         shared = set_terms[number]
-        directions = int(shared["directions"])
+        directions = shared["directions"]
         state = initial_states[number]
         first, second = _curves(parameters, state, directions, ability, shared["difficulty"])
-        terms.append(Term(number, directions, first, second, False, True, int(shared["order"])))
+        tiebreak = _tiebreak(0, shared["order"])
+        terms.append(Term(number, directions, first, second, False, True, tiebreak))
     return terms
 
 
@@ -233,11 +233,12 @@ def _time_above(
 ) -> float:
     """Seconds, up to `limit`, for which the term's recall stays at or above `floor`.
 
-    Recall never rises, so bisection works. The result errs early, but is not below SOONEST.
+    Recall never rises, so bisection works. The result errs early, but is not below SOONEST. Every
+    search has the same bounds, so the least of several results does not depend on their order.
     """
     if limit <= SOONEST or _weaker_recall(parameters, term, now + limit) >= floor:
         return limit
-    low, high = SOONEST, limit
+    low, high = SOONEST, FOREVER
     for _ in range(steps):
         middle = math.sqrt(low * high)
         if _weaker_recall(parameters, term, now + middle) < floor:
@@ -245,6 +246,12 @@ def _time_above(
         else:
             low = middle
     return low
+
+
+@compiled
+def _tiebreak(turn: int, order: int) -> int:
+    """Among equals, terms that were never asked come first, and then those asked longest ago."""
+    return _ASKED_BEFORE + turn if turn else order
 
 
 @compiled
