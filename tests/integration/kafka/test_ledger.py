@@ -70,13 +70,13 @@ async def test_a_new_primary_with_the_last_mark_may_still_lack_later_writes(stag
     async with join_group(stage.settings) as group:
         ledger = await claim(stage, group)
         assert await polled_offsets(group) == [0, 1, 2, 3, 4]
-        ledger.unsettled = True
+        ledger.has_new_writes = True
         command(stage.server, "DEBUG", "CHANGE-REPL-ID")  # as a promotion does
-        await ledger.settle(interrupted=False)
+        await ledger.checkpoint(interrupted=False)
         assert ledger.promises[stage.events].mark.offset == 0
         assert stage.resets
         assert await polled_offsets(group) == [0, 1, 2, 3, 4]
-        await ledger.settle(interrupted=False)
+        await ledger.checkpoint(interrupted=False)
         assert ledger.promises[stage.events].mark.offset == 5
 
 
@@ -110,11 +110,11 @@ async def test_a_replica_with_no_partition_stands_by(stage):
         while not (idle := [g for g in groups if g.assignment and not g.assignment.partitions]):
             await asyncio.sleep(0.02)
         ledger = await claim(stage, idle[0])
-        await ledger.settle(interrupted=False)
+        await ledger.checkpoint(interrupted=False)
         assert await idle[0].poll(0.05) == {}
         command(stage.server, "CONFIG", "SET", "maxmemory", 1)
         with pytest.raises(OutageError, match="maxmemory"):
-            await ledger.settle(interrupted=False)
+            await ledger.checkpoint(interrupted=False)
 
 
 async def test_a_backlog_is_taken_in_order_of_time_across_partitions(stage):
@@ -143,7 +143,7 @@ async def read_five_and_anchor(stage):
             pass
         ledger.tracker.note_applied(chunks)
         await ledger.tracker.observe()
-        await ledger.settle(interrupted=False)
+        await ledger.checkpoint(interrupted=False)
     (key,) = command(stage.server, "KEYS", "*:checkpoints:*")
     return key, command(stage.server, "HGET", key, partition_name(stage.events)).split()
 

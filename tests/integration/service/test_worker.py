@@ -13,8 +13,8 @@ from redis import Redis
 from recallq.client.inspection import inspect
 from recallq.events.writing import encode
 from recallq.kafka.topics import ensure_topics
+from recallq.policy.rests import HELD_FOR
 from recallq.store.keys import Keys
-from recallq.study.rules import HELD_FOR
 from tests.support.events import START, erasure, random_log
 from tests.support.records import output, produce
 from tests.support.servers import wait_until

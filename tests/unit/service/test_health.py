@@ -5,31 +5,31 @@ import pytest
 from aiokafka import TopicPartition
 
 from recallq.dev.process import HOST, free_port
-from recallq.errors import RecallqError
-from recallq.service import health as health_module
-from recallq.service.health import Health, serve_health
+from recallq.errors import OutageError, RecallqError
+from recallq.kafka.activity import Activity
+from recallq.service.health import STUCK_SECONDS, serve_health
 from recallq.service.metrics import Metrics
 from recallq.service.watch import STALLED_ROUNDS, Stalls
 
 
 async def test_health_follows_the_loop_and_readiness_the_dependencies(monkeypatch):
     address, metrics = f"{HOST}:{free_port()}", Metrics()
-    health = Health(metrics)
-    async with serve_health(address, health, metrics), aiohttp.ClientSession() as session:
+    activity = Activity()
+    async with serve_health(address, activity, metrics), aiohttp.ClientSession() as session:
 
         async def statuses():
-            health.beat()
+            activity.note_progress()
             paths = ("healthz", "readyz")
             return [(await session.head(f"http://{address}/{path}")).status for path in paths]
 
         assert await statuses() == [200, 503]
-        health.has_assignment = True
+        activity.has_assignment = True
         assert await statuses() == [200, 200]
-        health.report_outage("loop", "redis", "Redis: away")
+        activity.report_outage("refresh", "redis", OutageError("Redis: away"))
         assert await statuses() == [200, 503]
-        health.report_recovery("loop")
+        activity.report_recovery("refresh")
         assert await statuses() == [200, 200]
-        monkeypatch.setattr(health, "loop_age", lambda: health_module.STUCK_SECONDS + 1)
+        monkeypatch.setattr(activity, "seconds_since_progress", lambda: STUCK_SECONDS + 1)
         assert await statuses() == [503, 503]
 
 

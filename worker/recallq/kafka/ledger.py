@@ -10,9 +10,10 @@ from recallq.kafka.anchors import Bookmark
 from recallq.kafka.bookmarks import Findings, find_bookmarks
 from recallq.kafka.commits import partition_name
 from recallq.kafka.counters import Counters
+from recallq.kafka.fetching import Chunks
 from recallq.kafka.group import Assignment, Group
 from recallq.kafka.log_tracker import LogTracker
-from recallq.store.checkpoints import Checkpoints, Log, Mark, Promise
+from recallq.store.checkpoints import Checkpoints, Lineage, Log, Mark, Promise
 from recallq.store.losses import Loss, Losses
 
 log = structlog.get_logger()
@@ -25,6 +26,11 @@ _LOCATE_SECONDS = 0.9
 class Ledger:
     """The account of one assignment. An offset is committed only after Redis has its mark.
 
+    A *mark* in Redis says that all of a partition before some offset is written. Its *beat* is a
+    number that rises with every checkpoint, so that it also covers writes that no record caused,
+    such as refreshes. A *promise* is a mark that Redis has acknowledged, and it is what a commit
+    holds. If Redis is later found with less than it promised, it has forgotten writes.
+
     Its methods raise OutageError, and are then safe to call again.
     """
 
@@ -34,18 +40,18 @@ class Ledger:
         group: Group,
         checkpoints: Checkpoints,
         losses: Losses,
-        metrics: Counters,
+        counters: Counters,
         on_loss: Callable[[], Awaitable[None]],
     ) -> None:
         self.assignment = assignment
-        self.tracker = LogTracker(group.settings, assignment, group.metadata, metrics)
+        self.tracker = LogTracker(group.settings, assignment, group.metadata, counters)
         self.promises: dict[TopicPartition, Promise] = {}
         self.beat = 0
-        self.unsettled = False  # whether anything was written since the last checkpoint
+        self.has_new_writes = False  # since the last checkpoint
         self._group = group
         self._checkpoints = checkpoints
         self._losses = losses
-        self._metrics = metrics
+        self._counters = counters
         self._on_loss = on_loss
         self._starts: dict[TopicPartition, int] = {}  # of partitions that have no commit
         self._servers: dict[str, str] = {}
@@ -71,7 +77,16 @@ class Ledger:
         if self.assignment.active and self.tracker.needs_following:
             await self.tracker.follow(self.assignment.positions())
 
-    async def settle(self, interrupted: bool) -> None:
+    def lineages(self, topic: str) -> dict[int, Lineage]:
+        """Of the logs that the topic's partitions are being read from."""
+        logs = self.tracker.logs
+        return {each.partition: logs[each].lineage for each in logs if each.topic == topic}
+
+    def note_written(self, chunks: Chunks) -> None:
+        self.has_new_writes = True
+        self.tracker.note_applied(chunks)
+
+    async def checkpoint(self, interrupted: bool) -> None:
         """Checkpoint and commit all that was polled, which must be written by now; or rewind.
 
         `interrupted` says that there was an outage since the last checkpoint.
@@ -81,10 +96,11 @@ class Ledger:
         await self._locate()
         if not self.assignment.active:
             return
-        before, unsettled = self.promises, self.unsettled
+        before = self.promises
+        had_new_writes = self.has_new_writes
         if self._restoring or not await self._advance(before, self.assignment.positions()):
-            await self._restore(in_doubt=unsettled)
-        elif unsettled or _without_beats(before) != _without_beats(self.promises):
+            await self._restore(in_doubt=had_new_writes)
+        elif had_new_writes or _without_beats(before) != _without_beats(self.promises):
             self._group.commit(self.assignment, self.promises)
 
     async def skip_missing(self, offsets: Mapping[TopicPartition, int]) -> None:
@@ -136,16 +152,20 @@ class Ledger:
     async def _overwrite(self, findings: Mapping[TopicPartition, Findings]) -> bool:
         """Set every mark to what was kept. False if Redis has lost yet more since the survey."""
         promised_tags = {tp: promise.tags for tp, promise in self.promises.items()}
-        stored_beat = await self._checkpoints.highest_beat(
-            set(self._tags).union(*promised_tags.values())
-        )
+        every_tag = set(self._tags).union(*promised_tags.values())
+        stored_beat = await self._checkpoints.highest_beat(every_tag)
         promised_beat = max((promise.mark.beat for promise in self.promises.values()), default=0)
         # Beats follow the clock, so a backup's marks are the older even if the group's commits and
         # Redis have both started afresh since it was taken.
-        self.beat = max(max(stored_beat, promised_beat) + _CLAIM_BEATS, time.time_ns() // 1_000_000)
+        now_ms = time.time_ns() // 1_000_000
+        self.beat = max(stored_beat + _CLAIM_BEATS, promised_beat + _CLAIM_BEATS, now_ms)
         self._servers = {}
-        kept = {tp: Promise(findings[tp].kept, promised_tags.get(tp, ())) for tp in findings}
-        return await self._advance(kept, {tp: findings[tp].bookmark.offset for tp in findings})
+        kept = {}
+        offsets = {}
+        for partition, found in findings.items():
+            kept[partition] = Promise(found.kept, promised_tags.get(partition, ()))
+            offsets[partition] = found.bookmark.offset
+        return await self._advance(kept, offsets)
 
     async def _advance(
         self, promises: Mapping[TopicPartition, Promise], offsets: Mapping[TopicPartition, int]
@@ -159,11 +179,11 @@ class Ledger:
             self._tags,
         )
         # A promoted replica can hold the last mark, and yet lack the writes that followed it.
-        if not intact or (self.unsettled and self._replaced(servers)):
+        if not intact or (self.has_new_writes and self._replaced(servers)):
             return False
         self.promises = {tp: Promise(mark, self._tags) for tp, mark in marks.items()}
         self._servers = servers
-        self.unsettled = False
+        self.has_new_writes = False
         return True
 
     def _replaced(self, servers: Mapping[str, str]) -> bool:
@@ -177,16 +197,16 @@ class Ledger:
     def _report_lost_writes(self, offsets: Mapping[TopicPartition, int]) -> None:
         if not self._loss_reported:
             self._loss_reported = True
-            self._metrics.lost_writes.inc()
+            self._counters.lost_writes.inc()
             log.error(
                 "Redis has forgotten writes: rewinding Kafka to restore them",
                 offsets={partition_name(tp): offset for tp, offset in offsets.items()},
             )
 
     def _report_gap(self, gap: Loss) -> None:
-        self._metrics.retention_gaps.inc()
-        self._metrics.missed_records.inc(gap.end_offset - gap.first_offset)
-        self._metrics.unacknowledged_losses.inc()
+        self._counters.retention_gaps.inc()
+        self._counters.missed_records.inc(gap.end_offset - gap.first_offset)
+        self._counters.unacknowledged_losses.inc()
         log.error(
             "Events are lost: retention has deleted records that are needed",
             partition=f"{gap.topic}:{gap.partition}",

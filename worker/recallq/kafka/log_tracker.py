@@ -26,13 +26,13 @@ class LogTracker:
     """
 
     def __init__(
-        self, settings: Settings, assignment: Assignment, metadata: Metadata, metrics: Counters
+        self, settings: Settings, assignment: Assignment, metadata: Metadata, counters: Counters
     ) -> None:
         self.logs: dict[TopicPartition, Log] = {}  # what the marks are to name
         self._settings = settings
         self._assignment = assignment
         self._metadata = metadata
-        self._metrics = metrics
+        self._counters = counters
         self._described: dict[TopicPartition, Description] = {}
         self._last_applied: dict[TopicPartition, ConsumerRecord] = {}
         self._to_check: set[TopicPartition] = set()
@@ -98,7 +98,7 @@ class LogTracker:
         self._assignment.seek({partition: bookmark.offset})
 
     def report_change(self, partition: TopicPartition, offset: int) -> None:
-        self._metrics.log_changes.inc()
+        self._counters.log_changes.inc()
         log.warning(
             "Kafka's log is not the one that was read: reading it again",
             partition=partition_name(partition),

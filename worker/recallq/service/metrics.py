@@ -1,19 +1,21 @@
 """The worker's Prometheus metrics. No label ever holds a learner's, set's or term's id."""
 
-from collections.abc import Iterator, Sequence
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from recallq.events import reasons
-from recallq.models.protocol import Floats
+from recallq.tally import Tally
 
 DELAY_BUCKETS = (0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
 CALIBRATION_BINS = 10
+_CATCH_UP_SECONDS = 1.0
 
 
 class BulkHistogram(Collector):
@@ -44,7 +46,8 @@ class ModelQuality(Collector):
         self._answers, self._predicted, self._observed = np.zeros((3, CALIBRATION_BINS))
         self._log_loss = 0.0
 
-    def observe(self, predicted: Floats, observed: Floats) -> None:
+    def observe(self, predicted: ArrayLike, observed: ArrayLike) -> None:
+        observed = np.asarray(observed)
         recall = np.clip(predicted, 1e-6, 1 - 1e-6)
         bins = (recall * CALIBRATION_BINS).astype(np.intp)
         self._answers += np.bincount(bins, minlength=CALIBRATION_BINS)
@@ -66,7 +69,11 @@ class ModelQuality(Collector):
 
 
 class Metrics:
-    def __init__(self) -> None:
+    """What happens for each answer is counted in bulk, once a second and before each scrape."""
+
+    def __init__(self, take_tally: Callable[[], Tally] = Tally) -> None:
+        self.new_delays: list[float] = []
+        self._take_tally = take_tally
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
 
@@ -110,6 +117,28 @@ class Metrics:
         self.quality = ModelQuality()
         for collector in (self.delay, self.refresh_lateness, self.quality):
             self.registry.register(collector)
+
+    def render(self) -> bytes:
+        """Every metric as it is now, in Prometheus's text format."""
+        self._catch_up()
+        return generate_latest(self.registry)
+
+    async def keep_up(self) -> None:
+        """Runs until cancelled, so that nothing piles up if nobody scrapes."""
+        while True:
+            await asyncio.sleep(_CATCH_UP_SECONDS)
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        tally = self._take_tally()
+        self.applied.inc(tally.applied)
+        self.duplicates.inc(tally.duplicates)
+        self.late.inc(tally.late)
+        self.conflicts.inc(tally.conflicts)
+        self.quality.observe(tally.predicted, tally.observed)
+        self.refresh_lateness.observe(tally.lateness)
+        self.delay.observe(self.new_delays)
+        self.new_delays.clear()
 
     def _gauge(self, name: str, documentation: str, *labels: str) -> Gauge:
         return Gauge(f"recallq_{name}", documentation, labels, registry=self.registry)
