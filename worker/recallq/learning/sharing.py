@@ -41,7 +41,8 @@ class SharedLearning:
 
     async def prepare(self, catalogs: Iterable[Catalog], now: float) -> None:
         """Have the shared weights, and the shared evidence for every term of these catalogs."""
-        await self.share(now)
+        if not self._next_share:  # The weights have not been read yet.
+            await self.share(now)
         unread = _unread_terms(catalogs, now)
         await read_evidence(self._store, self.model, unread)
         for catalog, first in unread.items():
