@@ -1,6 +1,6 @@
 """Kafka as its operator sees and changes it, through librdkafka."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
@@ -48,9 +48,6 @@ class Admin:
 
     def commits(self, group):
         """The group's offsets; none while its coordinator is away."""
-        return {key: commit.offset for key, commit in self.commits_with_metadata(group).items()}
-
-    def commits_with_metadata(self, group):
         with self.client() as client:
             request = ConsumerGroupTopicPartitions(group)
             try:
@@ -58,19 +55,16 @@ class Admin:
                 commits = found[group].result().topic_partitions
             except KafkaException:
                 return {}
-        return {(commit.topic, commit.partition): commit for commit in commits}
-
-    def set_commits(self, group, commits):
-        """`commits` is a list of TopicPartition. The group must have no members."""
-        with self.client() as client:
-            request = ConsumerGroupTopicPartitions(group, commits)
-            result = client.alter_consumer_group_offsets([request])[group].result(SECONDS)
-        assert not any(commit.error for commit in result.topic_partitions), result.topic_partitions
+        return {(commit.topic, commit.partition): commit.offset for commit in commits}
 
     def coordinator(self, group):
-        """The id of the broker that keeps the group's offsets."""
-        with self.client() as client:
-            return client.describe_consumer_groups([group])[group].result(SECONDS).coordinator.id
+        """The id of the broker that keeps the group's offsets. Waits until one does."""
+
+        def described():
+            with self.client() as client, suppress(KafkaException):
+                return client.describe_consumer_groups([group])[group].result(SECONDS)
+
+        return wait_until(described).coordinator.id
 
     def create_topic(self, topic, partitions, config):
         """Does nothing if a running worker has created it first."""

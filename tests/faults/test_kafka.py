@@ -1,9 +1,11 @@
 from tests.faults import faults
 from tests.faults.topologies import Single, command
 from tests.faults.trial import Trial
+from tests.support.records import output
 from tests.support.servers import kafka_server
 
 REFRESHES = "recallq_refresh_lateness_seconds_count"
+UNACKNOWLEDGED = "recallq_unacknowledged_losses"
 
 
 def test_the_broker_restarts(tmp_path, redis_url):
@@ -42,6 +44,20 @@ def delete_log(trial):
     return sum(ends.values())
 
 
+def acknowledge_losses(trial, records):
+    """Until then, `status` and the gauge must show that so many records are lost."""
+    assert lost_records(trial) == records
+    assert trial.total(UNACKNOWLEDGED) > 0
+    output(trial.settings, "status", "--acknowledge-losses")
+    trial.wait_for(lambda: trial.total(UNACKNOWLEDGED) == 0)
+
+
+def lost_records(trial):
+    status = trial.status()
+    assert status["exit_code"] == 1
+    return sum(loss["end_offset"] - loss["first_offset"] for loss in status["losses"])
+
+
 def test_records_that_retention_took_are_reported(tmp_path, kafka):
     with Single(tmp_path) as redis, Trial(tmp_path, kafka, redis.url, rate=0) as trial:
         (worker,) = trial.workers
@@ -50,12 +66,14 @@ def test_records_that_retention_took_are_reported(tmp_path, kafka):
         trial.load.flush()
         unread = trial.status()["lag"]
         delete_log(trial)
+        assert lost_records(trial) == unread  # before any worker has noticed
         worker.start()
         trial.confirm_progress()
         assert worker.metric("recallq_missed_records_total") == unread
         assert worker.metric("recallq_retention_gaps_total") == trial.settings.partitions
         errors = [line for line in worker.logs() if line["level"] == "error"]
         assert sum(line["resuming_at"] - line["needed_offset"] for line in errors) == unread
+        acknowledge_losses(trial, unread)
         trial.verify()
 
         # A rewind needs the log too.
@@ -64,4 +82,5 @@ def test_records_that_retention_took_are_reported(tmp_path, kafka):
         command(redis.nodes[0], "FLUSHALL")
         trial.wait_for(lambda: worker.metric("recallq_missed_records_total") == unread + deleted)
         trial.confirm_progress()
+        acknowledge_losses(trial, deleted)
         trial.verify()

@@ -53,11 +53,10 @@ class Trial(ExitStack):
         rate=200,
         replicas=1,
         reference=ebisu_reference,
-        namespace=None,
         worker_settings=None,
     ):
         super().__init__()
-        namespace = namespace or f"faults-{uuid.uuid4().hex[:12]}"
+        namespace = f"faults-{uuid.uuid4().hex[:12]}"
         model = folder / f"{namespace}.json"
         model.write_text(json.dumps(reference.MODEL_FILE))
         self.settings = Settings(
@@ -77,7 +76,7 @@ class Trial(ExitStack):
         self._folder = folder
         self._replicas = replicas
         self._reference = reference
-        self._worker_settings = worker_settings or {}
+        self.worker_settings = worker_settings or {}
 
     def __enter__(self):
         try:
@@ -95,7 +94,7 @@ class Trial(ExitStack):
 
     def add_workers(self, count):
         for _ in range(count):
-            worker = Worker(self.settings, self._folder, wait=False, **self._worker_settings)
+            worker = Worker(self.settings, self._folder, wait=False, **self.worker_settings)
             self.callback(worker.kill)
             self.workers.append(worker.start())
 
@@ -126,7 +125,7 @@ class Trial(ExitStack):
         """
         done = recallq(self.settings, "status", "--json")
         status = json.loads(done.stdout or "null")
-        if status is None or status["redis"] != "ok":
+        if status is None or status["redis"] == "unreachable":
             return None
         return status | {"exit_code": done.returncode}
 
