@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Collection
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.errors import OffsetOutOfRangeError
+from aiokafka.errors import KafkaError
 
 Chunks = dict[TopicPartition, list[ConsumerRecord]]
 
@@ -51,7 +51,7 @@ class Fetcher:
             *_, partition = heapq.heappop(behind)
             try:
                 piece = await self._consumer.getmany(partition, max_records=_PIECE)
-            except OffsetOutOfRangeError:
+            except KafkaError:
                 if chunks:  # they must not be dropped, and the next fetch gives the error again
                     continue
                 raise
