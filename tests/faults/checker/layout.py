@@ -1,4 +1,4 @@
-"""Reads what Redis holds for recallq alone, from schemas/redis-layout.md. Format 2.
+"""Reads what Redis holds for recallq alone, from schemas/redis-layout.md. Format 3.
 
 No other part of the fault suite knows the stored format, so a new format changes only this file.
 """
@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import msgpack
 
-_FOOTER_BYTES = 17
-_OUTLINE_TRAILER = struct.Struct("<HI")  # the outline's length and its checksum
-_EXTRAS = [struct.Struct(""), struct.Struct("<BB"), struct.Struct("<HHHd")]
+_HEADER = b"\0\0\0\0\3"
+_TRAILER_END = struct.Struct("<HIB")  # the booking's size, a checksum, and the byte 1
+_EVENT_HEAD = struct.Struct("<BqI")  # flags, time and row
+_ANSWER, _TERM = 0, 255
 _UUID_FORM, _HEX_FORM = 0, 1
 
 
@@ -26,17 +27,22 @@ class StoredEvent(NamedTuple):
 
 
 def stored_events(redis, namespace, user, set_id):
-    """Every record of a deck's log, in order of arrival."""
+    """Every event of a deck's log, in order of arrival."""
     deck = redis.get(f"{namespace}:{{{user}}}:deck:{set_id}")
     if deck is None:
         return []
-    (log_start,) = struct.unpack_from("<I", deck)
-    terms = _term_ids(deck, log_start)
-    log_length = len(deck.rstrip(b"\0")) - _FOOTER_BYTES - log_start
-    log = io.BytesIO(deck[log_start : log_start + log_length])
-    events = []
-    while log.tell() < log_length:
-        events.append(_read_record(log, terms))
+    assert deck.startswith(_HEADER)
+    deck = deck.rstrip(b"\0")
+    booking_size, _, _ = _TRAILER_END.unpack(deck[-_TRAILER_END.size :])
+    log = io.BytesIO(deck[len(_HEADER) : -_TRAILER_END.size - booking_size])
+    terms, events = [], []
+    while head := log.read(3):
+        size, kind = struct.unpack("<HB", head)
+        body = log.read(size - 3)
+        if kind == _TERM:
+            terms.append(body.decode())
+        else:
+            events.append(_read_event(kind, io.BytesIO(body), terms))
     return events
 
 
@@ -60,29 +66,15 @@ def refresh_times(redis, namespace):
     return times
 
 
-def _term_ids(deck, log_start):
-    outline_end = log_start - _OUTLINE_TRAILER.size
-    length, _ = _OUTLINE_TRAILER.unpack_from(deck, outline_end)
-    places, *_ = msgpack.unpackb(deck[outline_end - length : outline_end])
-    _, _, _, start, end, _ = places
-    return list(msgpack.Unpacker(io.BytesIO(deck[start:end])))
-
-
-def _read_record(log, terms):
-    stamp, row = struct.unpack("<QB", log.read(9))
-    event_id = _read_id(log, form=_bits(stamp, 0, 1))
-    extras_format = _EXTRAS[_bits(stamp, 2, 3)]
-    extras = extras_format.unpack(log.read(extras_format.size))
-    defaults = (0, 0, 1, _bits(stamp, 4, 4))
-    row_high, choices, trials, score = extras + defaults[len(extras) :]
-    question_type, grade_or_kind = _bits(stamp, 6, 7), _bits(stamp, 8, 10)
+def _read_event(kind, body, terms):
+    flags, microseconds, row = _EVENT_HEAD.unpack(body.read(_EVENT_HEAD.size))
     return StoredEvent(
-        microseconds=_bits(stamp, 11, 63),
-        event_id=event_id,
-        term_id=terms[256 * row_high + row],
-        direction="reverse" if _bits(stamp, 5, 5) else "forward",
-        score=score,
-        is_plain_answer=(question_type, grade_or_kind, choices, trials) == (0, 0, 0, 1),
+        microseconds=microseconds,
+        event_id=_read_id(body, form=_bits(flags, 0, 1)),
+        term_id=terms[row],
+        direction="reverse" if _bits(flags, 2, 2) else "forward",
+        score=_bits(flags, 3, 3),
+        is_plain_answer=kind == _ANSWER and not body.read(),
     )
 
 
