@@ -32,17 +32,18 @@ def environment(settings, **overrides):
 class Worker(Process):
     """`with Worker(settings, tmp_path, model="ebisu") as worker:` waits until it is ready.
 
-    `overrides` are settings. After `kill`, `start` runs it again.
+    `overrides` are settings, and `variables` any others of its environment. After `kill`, `start` runs it again.
     """
 
-    def __init__(self, settings, folder, *, wait=True, **overrides):
+    def __init__(self, settings, folder, *, wait=True, variables=None, **overrides):
         self.address = f"{HOST}:{free_port()}"
         self._waits = wait
         # A short session, so that the group soon gives up on a killed replica.
         overrides = {"kafka_session_seconds": 3, "http": self.address, **overrides}
         log = folder / f"worker-{self.address.rpartition(':')[2]}.log"
         command = [sys.executable, "-m", "recallq", "worker"]
-        super().__init__("The worker", command, log, environment(settings, **overrides))
+        env = environment(settings, **overrides) | (variables or {})
+        super().__init__("The worker", command, log, env)
 
     def get(self, path):
         """The status and the body; (0, "") if nothing answers."""

@@ -135,7 +135,9 @@ async def test_any_number_of_erasures_take_bounded_room(rig):
     for _ in range(2):
         await consume(rig.engine(), topic.records)
         assert await stored_terms(rig) == ["last"]
-    undated = msgpack.unpackb(await rig.redis.get(rig.keys.learner("ana")), strict_map_key=False)[3][1]
+    undated = msgpack.unpackb(await rig.redis.get(rig.keys.learner("ana")), strict_map_key=False)[
+        3
+    ][1]
     assert len(undated) == 32
 
 

@@ -60,7 +60,9 @@ def test_entries_keep_events_exactly(size):
     rng = random.Random(size)
     for _ in range(2000 // size):
         events = [random_event(rng) for _ in range(size)]
-        events.append(Event(OPEN, "u", "s", "", "id", EARLIEST, exam_at=rng.choice([0, LATEST - 1])))
+        events.append(
+            Event(OPEN, "u", "s", "", "id", EARLIEST, exam_at=rng.choice([0, LATEST - 1]))
+        )
         assert decoded(encoded(events)) == events
 
 

@@ -60,7 +60,10 @@ def test_a_deck_with_any_byte_altered_or_cut_off_is_refused():
     string.store(add(new_deck(BKT), random_log(random.Random(0), 12, terms=3), BKT).deck)
     whole = bytes(string.data).rstrip(b"\0")
     for place in range(5, len(whole)):
-        for damaged in whole[:place], whole[:place] + bytes([whole[place] ^ 2]) + whole[place + 1 :]:
+        for damaged in (
+            whole[:place],
+            whole[:place] + bytes([whole[place] ^ 2]) + whole[place + 1 :],
+        ):
             with pytest.raises((ValueError, struct.error)):
                 decode_deck(damaged)
 
