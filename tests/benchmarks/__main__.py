@@ -18,67 +18,104 @@ from rich.progress import Progress
 from recallq.dev.kafka_server import KafkaServer
 from recallq.errors import RecallqError
 from tests.benchmarks.bench import Bench
+from tests.benchmarks.checkouts import THIS, Checkout
 from tests.benchmarks.peers.measure import REQUIREMENTS
-from tests.benchmarks.report import HEADER, Row, describe_machine
+from tests.benchmarks.report import Row, Table, describe_machine
 from tests.benchmarks.sections import (
+    backlog,
     commands,
     extremes,
     formats,
-    headline,
-    latency,
+    late,
+    limits,
     memory,
     refresh,
+    steady,
     untuned,
 )
 
-TARGETS = [
-    headline.headline,
-    refresh.uncached,
-    latency.latency,
-    refresh.refresh,
-    refresh.idle,
-    headline.replicas,
-    headline.cluster,
+DEFAULT = [
+    backlog.backlog,
+    backlog.peers,
+    steady.steady,
+    refresh.cold,
+    late.late,
     extremes.extremes,
+    limits.batch,
+    limits.large,
     memory.storage,
-    memory.memory,
-    commands.bulk,
     commands.startup,
 ]
-OTHERS = [headline.models, formats.formats, commands.commands, untuned.untuned, untuned.backfill]
-SECTIONS = {section.__name__: section for section in TARGETS + OTHERS}
-_LISTING = "\n".join(f"{name:10} {section.__doc__}" for name, section in SECTIONS.items())
+OTHERS = [
+    steady.latency,
+    backlog.replicas,
+    backlog.cluster,
+    backlog.models,
+    refresh.idle,
+    memory.memory,
+    formats.formats,
+    commands.bulk,
+    commands.commands,
+    untuned.untuned,
+    untuned.backfill,
+]
+SECTIONS = {section.__name__: section for section in DEFAULT + OTHERS}
+
+
+def _listing(title, sections):
+    lines = [f"{section.__name__:10} {section.__doc__}" for section in sections]
+    return "\n".join(["\b", title, *lines, "\n"])
+
+
+def _checkout(context, parameter, root):
+    if root is None:
+        return None
+    if not (root / "worker" / "recallq").is_dir():
+        raise click.BadParameter(f"{root} is no checkout of recallq: it has no worker/recallq")
+    if root == THIS.root.resolve():
+        raise click.BadParameter(f"{root} is this checkout")
+    return Checkout(root)
 
 
 @click.command(
-    help=__doc__, epilog=f"\b\n{_LISTING}\n\nWith no SECTION, those that have targets run."
+    help=__doc__,
+    epilog=_listing("With no SECTION, these run:", DEFAULT) + _listing("The others:", OTHERS),
 )
 @click.argument("names", metavar="[SECTION]...", nargs=-1, type=click.Choice([*SECTIONS, "all"]))
 @click.option(
-    "--scale",
-    type=click.FloatRange(0.01, 10),
-    default=1.0,
-    help="Multiplies sizes. The targets are meant for 1.",
+    "--against",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    callback=_checkout,
+    help="Another checkout of recallq, which takes turns with this one in each section.",
 )
+@click.option("--scale", type=click.FloatRange(0.01, 10), default=1.0, help="Multiplies sizes.")
 @click.option("--rounds", type=click.IntRange(1), default=5, help="Rounds after the warm-up.")
 @click.option(
     "--log",
     type=click.Path(exists=True, dir_okay=False, resolve_path=True),
     help="A log for the backfill section, in place of a made-up one.",
 )
-def main(names, scale, rounds, log):
+def main(names, against, scale, rounds, log):
     # A developer's own settings may name production servers, and would change the defaults.
     for name in [name for name in os.environ if name.upper().startswith("RECALLQ_")]:
         del os.environ[name]
-    sections = [SECTIONS[name] for name in (SECTIONS if "all" in names else names)] or TARGETS
+    sections = [SECTIONS[name] for name in (SECTIONS if "all" in names else names)] or DEFAULT
+    checkouts = [THIS, against] if against else [THIS]
+    for checkout in checkouts:
+        checkout.precompile()
+    table = Table(checkouts)
     folder, failed = Path(tempfile.mkdtemp(prefix="recallq-bench-")), []
     try:
         kafka = KafkaServer(folder / "kafka")
         print(describe_machine(REQUIREMENTS))
-        print(f"- Scale {scale:g}; medians of {rounds} rounds, with their range\n\n{HEADER}")
+        print(
+            f"- Scale {scale:g}; medians of {rounds} rounds, with their range\n\n{table.header()}"
+        )
         with kafka, _progress() as progress:
-            bench = Bench(kafka.bootstrap, folder, progress, scale, rounds, log)
-            failed = [each.__name__ for each in sections if not _run(each, bench, progress)]
+            bench = Bench(kafka.bootstrap, folder, progress, checkouts, scale, rounds, log)
+            for section in sections:
+                if not _run(section, bench, table, progress):
+                    failed.append(section.__name__)
             kafka.kill()
     except RecallqError as error:
         failed = ["The start"]
@@ -101,12 +138,12 @@ def _progress():
     )
 
 
-def _run(section, bench, progress):
+def _run(section, bench, table, progress):
     """Prints each row as it is measured. False if the section failed."""
 
     async def print_rows():
         async for row in section(bench):
-            print(row, flush=True)
+            print(table.line(row), flush=True)
 
     began = time.monotonic()
     try:
@@ -114,7 +151,8 @@ def _run(section, bench, progress):
     except Exception as error:  # the other sections are still worth running
         if not isinstance(error, RecallqError):
             traceback.print_exc()
-        print(Row(section.__name__, f"failed: {error}"), flush=True)
+        cause = str(error).partition("\n")[0]
+        print(table.line(Row(section.__name__, [f"failed: {cause}"])), flush=True)
         return False
     progress.console.print(f"{section.__name__} took {time.monotonic() - began:.0f} s", style="dim")
     return True

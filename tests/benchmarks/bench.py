@@ -4,9 +4,10 @@ from functools import wraps
 
 
 class Bench:
-    def __init__(self, kafka, folder, progress, scale, rounds, log):
+    def __init__(self, kafka, folder, progress, checkouts, scale, rounds, log):
         self.kafka = kafka  # bootstrap servers
         self.folder = folder
+        self.checkouts = checkouts  # This one is first.
         self.rounds = rounds
         self.log = log  # a file to backfill, or None
         self.results = {}

@@ -35,9 +35,12 @@ class Load:
         self._random = random.Random()  # ids must differ from one load to the next
         self._turn = 0
 
-    def deck(self, learner):
+    def user_id(self, learner):
         """User ids have one width, so that one can replace another in packed bytes."""
-        return {"user_id": f"learner-{learner:07}", "set_id": self._set_id(learner)}
+        return f"learner-{learner:07}"
+
+    def deck(self, learner):
+        return {"user_id": self.user_id(learner), "set_id": self._set_id(learner)}
 
     def set_ids(self):
         return sorted({self._set_id(learner) for learner in range(self.templates)})
@@ -63,6 +66,11 @@ class Load:
             self._answer(turn % self.learners, draw.choice(terms), now, draw)
             for turn in range(first, self._turn)
         ]
+
+    def late_answer(self):
+        """An answer to the first learner's first term, from before their history."""
+        at = iso(self._history_ends - (self._days + 1) * DAY)
+        return self._answer(0, self.term_ids[0], at, self._random)
 
     def upcoming(self, count):
         """The learners who will give the next `count` answers, each once."""

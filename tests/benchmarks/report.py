@@ -14,8 +14,7 @@ import psutil
 from recallq.dev.kafka_install import kafka_jars
 from recallq.dev.redis_server import redis_program
 
-HEADER = "| Measure | Target | Measured | Result |\n|---|---|---|---|"
-_LIBRARIES = ("recallq", "numpy", "scipy", "aiokafka", "faust-streaming", "redis", "ebisu")
+_LIBRARIES = ("numpy", "numba", "scipy", "aiokafka", "faust-streaming", "redis", "ebisu")
 
 
 class Figure(NamedTuple):
@@ -34,31 +33,44 @@ class Figure(NamedTuple):
 
 
 class Row(NamedTuple):
-    measure: str
-    measured: object
-    target: str = ""
-    met: bool | None = None
+    """`cells` has one for each checkout, or just one for what does not depend on a checkout."""
 
-    def __str__(self):
-        result = "" if self.met is None else "met" if self.met else "**missed**"
-        return f"| {self.measure} | {self.target} | {self.measured} | {result} |"
+    measure: str
+    cells: list
+
+
+class Table:
+    """A column for each checkout and, if there are two, the ratio of their medians."""
+
+    def __init__(self, checkouts):
+        self._headings = ["Measure", *map(str, checkouts)]
+        if len(checkouts) == 2:
+            self._headings.append("Ratio")
+
+    def header(self):
+        return f"{_line(self._headings)}\n{'|---' * len(self._headings)}|"
+
+    def line(self, row):
+        cells = [row.measure, *row.cells]
+        medians = [getattr(cell, "median", None) for cell in row.cells]
+        if len(medians) == 2 and all(medians):
+            cells.append(number(medians[0] / medians[1]))
+        blanks = [""] * (len(self._headings) - len(cells))
+        return _line(cells + blanks)
+
+
+def _line(cells):
+    return f"| {' | '.join(map(str, cells))} |"
 
 
 def number(value):
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def cost_row(measure, costs):
-    measured = f"{costs}; {costs.rate.median:,.0f} a second; {costs.refreshes:,} refreshes"
-    return Row(f"{measure}: CPU per answer", measured)
-
-
-def at_most(measure, costs, limit, base, base_name):
-    """The row for a total cost that may be `limit` times that of `base`."""
-    ratio = costs.total.median / base.total.median
-    times = "" if limit == 1 else f"{limit} times "
-    target = f"at most {times}{base_name} ({number(base.total.median)} µs)"
-    return Row(measure, f"{ratio:.2f} times; {costs}", target, ratio <= limit)
+def ratios(figures, bases):
+    """The cells that give each figure's median as a multiple of its base's."""
+    pairs = zip(figures, bases, strict=True)
+    return [f"{number(figure.median / base.median)} times" for figure, base in pairs]
 
 
 def describe_machine(requirements):

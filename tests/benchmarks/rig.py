@@ -1,16 +1,17 @@
 """One measurement's own Redis, topics and consumers, and the CPU that they use."""
 
 import asyncio
-import sys
+import copy
+import json
 import time
 import uuid
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from itertools import islice
-from typing import NamedTuple
 
 import psutil
 from aiokafka import errors
 from redis import Redis
+from redis.crc import key_slot
 
 from recallq.dev.process import HOST, free_port
 from recallq.dev.redis_server import RedisServer
@@ -19,11 +20,11 @@ from recallq.kafka.connection import open_admin
 from recallq.kafka.producer import Producer
 from recallq.kafka.topics import ensure_topics
 from recallq.settings import Settings
+from tests.benchmarks.checkouts import THIS, CheckoutWorker
+from tests.benchmarks.costs import Cost, cpu_seconds
 from tests.benchmarks.loads import encode
-from tests.benchmarks.report import Figure
 from tests.benchmarks.seeding import seed
 from tests.support.servers import wait_until
-from tests.support.worker import Worker
 
 _COORDINATOR_STARTING = (
     errors.GroupCoordinatorNotAvailableError,
@@ -35,51 +36,22 @@ _SLOTS = 16_384
 _LONGEST_WAIT = 600  # seconds
 
 
-class Cost(NamedTuple):
-    """Microseconds per answer."""
-
-    worker: float
-    redis: float
-    wall: float
-
-
-class Costs(list):
-    """A Cost for each round."""
-
-    refreshes = 0  # that fell in those rounds
-
-    @property
-    def total(self):
-        return Figure([cost.worker + cost.redis for cost in self], "µs")
-
-    @property
-    def worker(self):
-        return Figure([cost.worker for cost in self], "µs")
-
-    @property
-    def redis(self):
-        return Figure([cost.redis for cost in self], "µs")
-
-    @property
-    def rate(self):
-        return Figure([1e6 / cost.wall for cost in self], "a second")
-
-    def __str__(self):
-        return f"{self.total}: worker {self.worker.median:.1f}, Redis {self.redis.median:.1f}"
-
-
 class Rig:
-    def __init__(self, bench, stack, shards, overrides):
-        self.group = f"b{uuid.uuid4().hex[:6]}"  # as long as the default namespace
+    """It knows a worker only by its topics, its metrics and the keys in redis-layout.md."""
+
+    def __init__(self, bench, stack, checkout, primaries, overrides):
+        self.checkout = checkout
+        self.group = f"b{uuid.uuid4().hex[:6]}"  # It is as long as the default namespace.
         self.folder = bench.folder / self.group
         self.consumers = []
-        self._bench = bench
+        self.load = None
         self._stack = stack
-        self._sent = 0
-        self.servers = [self._start_redis(shard, shards > 1) for shard in range(shards)]
+        self._sent = 0  # Records of both topics.
+        self._expected_events = 0  # Those that the running workers should count as applied.
+        self.servers = [self._start_redis(number, primaries > 1) for number in range(primaries)]
         self.clients = [stack.enter_context(Redis(HOST, server.port)) for server in self.servers]
         self.redis = self.clients[0]
-        if shards > 1:
+        if primaries > 1:
             self._form_cluster()
         self.settings = Settings(
             kafka=bench.kafka, redis=self.servers[0].url, namespace=self.group, **overrides
@@ -90,8 +62,8 @@ class Rig:
         self.producer = await self._stack.enter_async_context(Producer(self.settings))
         self._admin = await self._stack.enter_async_context(open_admin(self.settings))
 
-    async def seed(self, load):
-        await seed(self.settings, self.clients, load, self._bench.steps)
+    def new_worker(self, **settings):
+        return CheckoutWorker(self.checkout, self.settings, self.folder, **settings)
 
     def start(self, process):
         self.consumers.append(self._stack.enter_context(process))
@@ -99,21 +71,43 @@ class Rig:
     def start_workers(self, count=1):
         """Returns once they have shared out the partitions."""
         for _ in range(count):
-            self.start(Worker(self.settings, self.folder, kafka_session_seconds=None))
+            self.start(self.new_worker())
         share = self.settings.partitions / count
         wait_until(
             lambda: all(w.metric("recallq_assigned_partitions") == share for w in self.consumers)
         )
 
+    def stop_workers(self):
+        """They must have applied all that was sent."""
+        self.check_applied()
+        while self.consumers:
+            self.consumers.pop().stop()
+        self._expected_events = 0
+
     def metric(self, name):
         return sum(worker.metric(f"recallq_{name}") for worker in self.consumers)
 
     def refreshes(self):
-        return self.metric("refresh_lateness_seconds_count")
+        return int(self.metric("refresh_lateness_seconds_count"))
 
-    async def send(self, answers):
-        records = [(answer["user_id"], encode(answer)) for answer in answers]
+    def status_key(self, deck):
+        """`deck` is anything with a `user_id` and a `set_id`, such as an answer."""
+        return f"{self.group}:{{{deck['user_id']}}}:status:{deck['set_id']}"
+
+    def statuses(self, decks):
+        """The decks must exist, in a Redis that is no cluster."""
+        return [json.loads(status) for status in self.redis.mget(map(self.status_key, decks))]
+
+    def primary_of(self, key):
+        """The position in `clients` of the Redis that holds a key."""
+        if len(self.clients) == 1:
+            return 0
+        return key_slot(key) * len(self.clients) // _SLOTS
+
+    async def send(self, events):
+        records = [(event["user_id"], encode(event)) for event in events]
         self._sent += len(records)
+        self._expected_events += len(records)
         await self.producer.send_events(records)
 
     async def define(self, sets):
@@ -145,9 +139,11 @@ class Rig:
 
     def check_applied(self):
         """A record that a worker refused or took for a duplicate would flatter its cost."""
-        applied = self.metric("events_applied_total") + self.metric("sets_applied_total")
-        if applied != self._sent:
-            raise RecallqError(f"The workers applied {applied:.0f} of {self._sent} records")
+        applied = self.metric("events_applied_total")
+        refused = self.metric("dead_letters_total")
+        if refused or applied != self._expected_events:
+            counts = f"applied {applied:.0f} of {self._expected_events} events"
+            raise RecallqError(f"The workers {counts}, and refused {refused:.0f} records")
 
     def stopwatch(self):
         """A function that gives the Cost of each of so many things done since this call."""
@@ -155,10 +151,12 @@ class Rig:
         def read():
             return cpu_seconds(self.consumers), cpu_seconds(self.servers), time.monotonic()
 
+        def cost_of(count):
+            seconds = [now - then for now, then in zip(read(), began, strict=True)]
+            return Cost(*(each * 1e6 / count for each in seconds))
+
         began = read()
-        return lambda count: Cost(
-            *((b - a) * 1e6 / count for a, b in zip(began, read(), strict=True))
-        )
+        return cost_of
 
     async def cost(self, answers):
         """Of these answers, taken from a backlog."""
@@ -166,28 +164,14 @@ class Rig:
         while backlog := list(islice(answers, _BACKLOG)):
             # Making and sending answers would slow a consumer that shares the processor, and the
             # faster a consumer is, the more of its run they would overlap.
-            with self._consumers_paused():
+            with self.paused():
                 await self.send(backlog)
                 await self.producer.flush()
             await self.drain()
         return cost_of(self._sent - before)
 
-    async def rounds(self, title, one_round):
-        """The workers' Costs in the rounds of `await one_round()`, after one to warm up."""
-        costs = Costs()
-        for step in self._bench.steps(title, 1 + self._bench.rounds):
-            cost = await one_round()
-            if step:
-                costs.append(cost)
-            else:
-                earlier_refreshes = self.refreshes()
-        costs.refreshes = int(self.refreshes() - earlier_refreshes)
-        await self.drain()
-        self.check_applied()
-        return costs
-
     @contextmanager
-    def _consumers_paused(self):
+    def paused(self):
         processes = [psutil.Process(consumer.pid) for consumer in self.consumers]
         for process in processes:
             process.suspend()
@@ -197,41 +181,42 @@ class Rig:
             for process in processes:
                 process.resume()
 
-    def _start_redis(self, shard, clustered):
+    def _start_redis(self, number, clustered):
         args = ["--appendonly", "no"]
         if clustered:
             args += ["--cluster-enabled", "yes", "--cluster-port", str(free_port())]
-        return self._stack.enter_context(RedisServer(self.folder / f"redis-{shard}", args))
+        return self._stack.enter_context(RedisServer(self.folder / f"redis-{number}", args))
 
     def _form_cluster(self):
         first = HOST, self.servers[0].port, self.redis.config_get("cluster-port")["cluster-port"]
         count = len(self.clients)
-        for shard, client in enumerate(self.clients):
-            slots = shard * _SLOTS // count, (shard + 1) * _SLOTS // count - 1
-            client.execute_command("CLUSTER ADDSLOTSRANGE", *slots)
+        for number, client in enumerate(self.clients):
+            slots = [slot for slot in range(_SLOTS) if slot * count // _SLOTS == number]
+            client.execute_command("CLUSTER ADDSLOTSRANGE", slots[0], slots[-1])
             client.execute_command("CLUSTER MEET", *first)
         wait_until(lambda: all(c.cluster("INFO")["cluster_state"] == "ok" for c in self.clients))
 
 
 @asynccontextmanager
-async def open_rig(bench, shards=1, **settings):
+async def open_rig(bench, checkout=THIS, primaries=1, **settings):
     async with AsyncExitStack() as stack:
-        rig = Rig(bench, stack, shards, settings)
+        rig = Rig(bench, stack, checkout, primaries, settings)
         await rig.connect()
         yield rig
 
 
 @asynccontextmanager
-async def serving(bench, load, replicas=1, shards=1, **settings):
-    """A rig whose workers are running, and whose Redis holds the history of `load`."""
-    async with open_rig(bench, shards, **settings) as rig:
-        await rig.seed(load)
-        rig.start_workers(replicas)
-        yield rig
+async def serving(bench, load, checkouts=None, replicas=1, **options):
+    """A rig for each checkout, with running workers and with the history of `load` in Redis.
 
-
-def cpu_seconds(processes):
-    """User and system time, of all their threads."""
-    if sys.platform == "linux":  # clock_getcpuclockid(3), as /proc counts only in hundredths
-        return sum(time.clock_gettime(~process.pid << 3 | 2) for process in processes)
-    return sum(sum(psutil.Process(process.pid).cpu_times()[:2]) for process in processes)
+    Each rig has its own copy of the load, so that its learners take their turns in order.
+    """
+    async with AsyncExitStack() as stack:
+        rigs = []
+        for checkout in bench.checkouts if checkouts is None else checkouts:
+            rig = await stack.enter_async_context(open_rig(bench, checkout, **options))
+            rig.load = copy.copy(load)
+            rig.start_workers(replicas)
+            await seed(rig, load, bench.steps)
+            rigs.append(rig)
+        yield rigs

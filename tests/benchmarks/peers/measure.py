@@ -10,8 +10,9 @@ from pathlib import Path
 from recallq.dev.cache import install_once
 from recallq.dev.process import Process
 from recallq.errors import RecallqError
+from tests.benchmarks.costs import Cost, Costs, cpu_seconds
 from tests.benchmarks.peers import batched, job, per_event
-from tests.benchmarks.rig import Cost, Costs, cpu_seconds, open_rig
+from tests.benchmarks.rig import open_rig
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 _ROOT = Path(__file__).parents[3]

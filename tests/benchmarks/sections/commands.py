@@ -4,7 +4,8 @@ import asyncio
 import re
 import sys
 import time
-from subprocess import DEVNULL, PIPE
+from contextlib import AsyncExitStack
+from subprocess import DEVNULL, PIPE, STDOUT
 
 from recallq.errors import RecallqError
 from tests.benchmarks.loads import Load, write_log
@@ -13,46 +14,32 @@ from tests.benchmarks.rig import open_rig, serving
 from tests.support.worker import environment
 
 _ROWS = 100_000
-_LINEAR = 1.2  # how much more a row of the larger log may cost
 _MOST_RUNS = 3  # of a command that takes seconds
+_HEAVY = {"faust", "numba", "scipy"}
 
 
 async def bulk(bench):
     """`send` and `evaluate`, on CSV logs of two sizes."""
     sizes = bench.scaled(_ROWS), 10 * bench.scaled(_ROWS)
-    logs = [write_log(bench.folder, size) for size in sizes]
-    async with open_rig(bench) as rig:
+    logs = {size: write_log(bench.folder, size) for size in sizes}
+    async with AsyncExitStack() as stack:
+        rigs = [await stack.enter_async_context(open_rig(bench, each)) for each in bench.checkouts]
         for command in (["send"], ["evaluate", "--model", "adaptive", "--out-of-box"]):
-            small, large = [
-                Figure(
-                    [size / each for each in await _seconds(bench, rig, *command, log)], "rows/s"
-                )
-                for size, log in zip(sizes, logs, strict=True)
-            ]
-            yield Row(
-                f"`{' '.join(command)}`, start-up included",
-                f"{large} at {sizes[1]:,} rows; {small} at {sizes[0]:,}",
-                "100,000 rows a second, and linear",
-                large.median >= max(100_000, small.median / _LINEAR),
-            )
+            for size, log in logs.items():
+                times = await _times(bench, rigs, *command, log)
+                rates = [Figure([size / s for s in each.values], "rows/s") for each in times]
+                yield Row(f"`{' '.join(command)}` on {size:,} rows, start-up included", rates)
 
 
 async def startup(bench):
     """What `next` and `--help` import, and how long they take."""
     load = Load(1)
-    async with open_rig(bench) as rig:
-        await rig.seed(load)
+    async with serving(bench, load) as rigs:
         for command in (["next", *load.deck(0).values()], ["--help"]):
-            trace = await run(rig, *command, PYTHONPROFILEIMPORTTIME="1")
-            packages = set(re.findall(r"^import time:.*\| +(\w+)", trace, re.MULTILINE))
-            heavy = sorted(packages & {"faust", "scipy"})
-            taken = Figure([1000 * each for each in await _seconds(bench, rig, *command)], "ms")
-            yield Row(
-                f"`recallq {command[0]}`",
-                f"{taken}; imports {' and '.join(heavy) or 'neither'}",
-                "imports neither Faust nor SciPy",
-                "recallq" in packages and not heavy,
-            )
+            name = f"`recallq {command[0]}`"
+            yield Row(name, await _times(bench, rigs, *command))
+            imports = [await _heavy_imports(rig, command) for rig in rigs]
+            yield Row(f"{name}: imports of Faust, Numba and SciPy", imports)
 
 
 async def commands(bench):
@@ -61,8 +48,9 @@ async def commands(bench):
     log = write_log(bench.folder, rows)
     user, set_id = load.deck(0).values()
     failures = []
-    async with serving(bench, load) as rig:
-        await rig.cost(load.stream(10 * load.learners))
+    async with serving(bench, load) as rigs:
+        for rig in rigs:
+            await rig.cost(rig.load.stream(10 * load.learners))
         for command in (
             ["status"],
             ["explain", user, set_id],
@@ -79,7 +67,7 @@ async def commands(bench):
         ):
             size = f", on {rows:,} rows" if log.name in command else ""
             try:
-                taken = Figure(await _seconds(bench, rig, *command), "s")
+                taken = await _times(bench, rigs, *command)
             except RecallqError as error:
                 failures.append(str(error))
             else:
@@ -89,26 +77,36 @@ async def commands(bench):
 
 
 async def run(rig, *arguments, **variables):
-    """Runs recallq with the rig's settings, and returns its standard error."""
+    """Runs the rig's recallq with its settings, and returns all that it printed."""
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "recallq", *arguments),
-        env=environment(rig.settings) | variables,
+        env=environment(rig.settings) | rig.checkout.variables | variables,
         cwd=rig.folder.parent,
         stdin=DEVNULL,
-        stdout=DEVNULL,
-        stderr=PIPE,
+        stdout=PIPE,
+        stderr=STDOUT,
     )
-    errors = (await child.communicate())[1].decode()
+    output = (await child.communicate())[0].decode()
     if child.returncode:
-        cause = errors.strip().rpartition("\n")[2]
+        cause = output.strip().rpartition("\n")[2]
         raise RecallqError(f"recallq {arguments[0]} exited with status {child.returncode}: {cause}")
-    return errors
+    return output
 
 
-async def _seconds(bench, rig, *arguments):
-    taken = []
+async def _times(bench, rigs, *arguments):
+    """Each rig's Figure."""
+    seconds = {rig: [] for rig in rigs}
     for _ in bench.steps(arguments[0], min(bench.rounds, _MOST_RUNS)):
-        began = time.monotonic()
-        await run(rig, *arguments)
-        taken.append(time.monotonic() - began)
-    return taken
+        for rig in rigs:
+            began = time.monotonic()
+            await run(rig, *arguments)
+            seconds[rig].append(time.monotonic() - began)
+    return [Figure(values, "s") for values in seconds.values()]
+
+
+async def _heavy_imports(rig, command):
+    trace = await run(rig, *command, PYTHONPROFILEIMPORTTIME="1")
+    packages = set(re.findall(r"^import time:.*\| +(\w+)", trace, re.MULTILINE))
+    if "recallq" not in packages:
+        raise RecallqError("Python did not list its imports")
+    return ", ".join(sorted(packages & _HEAVY)) or "none"

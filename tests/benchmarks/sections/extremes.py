@@ -1,57 +1,45 @@
 """A very large deck and a very long history, beside usual decks that are driven the same way.
 
 Answers go in waves of one to each deck, and a wave waits for the one before it. So no two answers
-share the rescoring of a deck. Small batches cost more, so each row also gives the ratio to the
-headline's cost.
+share the ranking of a deck.
 """
 
 from functools import partial
 
-from recallq.store.keys import Keys
+from tests.benchmarks.costs import cost_rounds
 from tests.benchmarks.loads import Load
-from tests.benchmarks.report import at_most
+from tests.benchmarks.report import Row
 from tests.benchmarks.rig import serving
-from tests.benchmarks.sections.headline import DEFAULT_MODEL, usual_cost
 
-_DECKS = 100  # few enough that the large ones, at one answer a term, fit in the cache
+_DECKS = 100  # So few that the large ones, at one answer a term, fit in the cache.
 _WAVES = 10  # in a round
 
 
 async def extremes(bench):
     """An answer to a 10,000-term deck, and the 10,000th answer to one term."""
-    headline = await usual_cost(bench, DEFAULT_MODEL)
     decks = partial(Load, _DECKS, templates=1)
-    usual = await _in_waves(bench, decks())
-    for name, load, limit in (
-        ("An answer to a 10,000-term deck", decks(terms=10_000, depth=1), 10),
-        ("The 10,000th answer to one term", decks(drilled=10_000), 3),
+    for name, load in (
+        ("An answer to a 50-term deck", decks()),
+        ("An answer to a 10,000-term deck", decks(terms=10_000, depth=1)),
+        ("The 10,000th answer to one term", decks(drilled=10_000)),
     ):
-        costs = await _in_waves(bench, load)
-        row = at_most(name, costs, limit, usual, f"the usual cost in waves of {_DECKS}")
-        ratio = costs.total.median / headline.total.median
-        yield row._replace(measured=f"{row.measured}; {ratio:.1f} times the headline's")
+        async with serving(bench, load) as rigs:
+            one_round = partial(_waves, count=bench.scaled(_WAVES))
+            costs = await cost_rounds(bench, rigs, "waves", one_round)
+        yield Row(f"{name}, in waves of {_DECKS}: CPU per answer", costs)
 
 
-async def _in_waves(bench, load):
-    waves = bench.scaled(_WAVES)
-    async with serving(bench, load) as rig:
-
-        async def one_round():
-            cost_of = rig.stopwatch()
-            for _ in range(waves):
-                await _wave(rig, load.answers(load.learners))
-            return cost_of(waves * load.learners)
-
-        return await rig.rounds("waves", one_round)
+async def _waves(rig, count):
+    cost_of = rig.stopwatch()
+    for _ in range(count):
+        await _wave(rig, rig.load.answers(_DECKS))
+    return cost_of(count * _DECKS)
 
 
 async def _wave(rig, answers):
-    keys = Keys(rig.settings.namespace)
-    waiting = {keys.status(a["user_id"], a["set_id"]): a["event_id"].encode() for a in answers}
-
     async def applied():
-        statuses = rig.redis.mget(waiting)
-        return all(id_ in status for id_, status in zip(waiting.values(), statuses, strict=True))
+        pairs = zip(answers, rig.statuses(answers), strict=True)
+        return all(answer["event_id"] in status["event_ids"] for answer, status in pairs)
 
     await rig.send(answers)
     await rig.until(applied, interval=0.02)

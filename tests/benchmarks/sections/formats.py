@@ -1,4 +1,4 @@
-"""The CPU that each input format takes to become events, measured in this process."""
+"""The CPU that each input format takes to become events, measured in this process alone."""
 
 import time
 from functools import partial
@@ -26,12 +26,12 @@ async def formats(bench):
         for name, settings, make in _record_formats(record, registry):
             decode, records = Decoder(Settings(**settings)).decode, list(map(make, answers))
             cost = _cost(bench, name, partial(map, decode, records), len(answers))
-            yield Row(f"Decoding a record: {name}", cost)
+            yield Row(f"Decoding a record: {name}", [cost])
     path = bench.folder / "log"
     for name, mapping, make, write in _FILE_FORMATS:
         path.write_bytes(write(list(map(make, answers))))
         events = partial(_events_in, path, LogOptions(mapping, user="ana"))
-        yield Row(f"Reading a row: {name}", _cost(bench, name, events, len(answers)))
+        yield Row(f"Reading a row: {name}", [_cost(bench, name, events, len(answers))])
 
 
 def _cost(bench, name, events, count):
