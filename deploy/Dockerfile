@@ -12,7 +12,12 @@ COPY --from=build /opt/recallq /opt/recallq
 ENV PATH=/opt/recallq/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     OPENBLAS_NUM_THREADS=1 \
+    NUMBA_CACHE_DIR=/opt/recallq/machine-code \
+    NUMBA_CPU_NAME=generic \
     RECALLQ_HTTP=0.0.0.0:6066
+# Numba uses cached code only on the kind of processor that it was compiled for. With "generic",
+# that is every processor of the image's architecture.
+RUN python -m recallq.precompile
 USER 10001:10001
 WORKDIR /tmp
 EXPOSE 6066

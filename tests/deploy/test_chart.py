@@ -76,6 +76,21 @@ def test_defaults_need_no_operator_and_run_this_version_with_probes(plain):
     assert env(plain)["RECALLQ_KAFKA_TLS"] == "false"
 
 
+def test_a_replica_has_room_for_its_peak_and_time_to_start(plain):
+    [worker] = pod(plain)["containers"]
+    request, limit = (worker["resources"][kind]["memory"] for kind in ("requests", "limits"))
+    assert 700e6 <= in_bytes(request) <= in_bytes(limit)
+    # A replica is alive but not ready while it waits for those of an older format to exit.
+    probe = worker["startupProbe"]
+    assert probe["httpGet"]["path"] == "/healthz"
+    assert probe["periodSeconds"] * probe["failureThreshold"] >= 60
+
+
+def in_bytes(quantity):
+    number, unit = quantity[:-2], quantity[-2:]
+    return int(number) * {"Mi": 2**20, "Gi": 2**30}[unit]
+
+
 def test_selectors_match_the_pods(full):
     labels = full["Deployment"]["spec"]["template"]["metadata"]["labels"]
     for kind in "Deployment", "PodDisruptionBudget", "PodMonitor":

@@ -1,5 +1,7 @@
 import json
+import re
 import subprocess
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -48,3 +50,13 @@ def test_image_is_not_root_and_copies_what_the_build_context_holds(services):
     for source in (source for sources in copies for source in sources):
         assert Path(build["context"], source).exists()
         assert f"!{source}" in ignore_rules
+
+
+def test_image_compiles_as_root_with_the_variables_that_it_runs_with():
+    last_stage = (DEPLOY / "Dockerfile").read_text().rpartition("\nFROM ")[2]
+    before, module, after = re.split(r"\nRUN python -m (\S+)\n", last_stage)
+    assert find_spec(module)
+    assert "NUMBA_CPU_NAME=generic" in before
+    assert "NUMBA_CACHE_DIR=/opt/" in before  # The chart and Compose mount over /tmp.
+    assert "NUMBA" not in after
+    assert "\nUSER " not in before

@@ -51,9 +51,10 @@ podMonitor:
   enabled: false  # needs the Prometheus Operator
   labels: {}
 
-# A replica uses one core. Keep the memory limit well above RECALLQ_CACHE_MB.
+# A replica uses one core, and up to 700 MB with the default RECALLQ_CACHE_MB of 300. Add to the
+# request and the limit what you add to that setting.
 resources:
-  requests: {cpu: 500m, memory: 512Mi}
+  requests: {cpu: 500m, memory: 768Mi}
   limits: {memory: 1Gi}
 podAnnotations: {}
 nodeSelector: {}

@@ -39,6 +39,7 @@ spec:
           envFrom: {{ toJson .Values.envFrom }}
           ports:
             - {name: http, containerPort: 6066}
+          # Two minutes cover an upgrade's wait for older replicas, and compiling if need be.
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
