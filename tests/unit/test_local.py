@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from recallq.client import Progress, Question, RecallqError
@@ -76,3 +79,10 @@ def test_what_others_found_hard_comes_first_if_it_learns(learn, first):
         local.apply(answers, now=T + user)
     local.apply([{"type": "open", "user_id": "ana", "set_id": "s"}], now=T + 30)
     assert terms(local)[0] == first
+
+
+def test_the_example_in_the_docs_runs():
+    page = (Path(__file__).parents[2] / "docs" / "local.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert "assert" in example
+    exec(example, {})
