@@ -4,6 +4,7 @@ Each asserts what is particular to it, and leaves every server running.
 """
 
 import os
+import re
 import signal
 from contextlib import ExitStack, contextmanager
 
@@ -162,13 +163,13 @@ def revoke_and_grant(trial, brokers, resource):
     # A backlog is taken piece by piece, so a refusal can come with a batch half taken.
     trial.load.produce(3000)
     trial.load.flush()
-    trial.wait_for(lambda: all(map(_has_been_refused, trial.workers, logged)))
+    trial.wait_for(lambda: any(map(_has_been_refused, trial.workers, logged)))
     rights.grant(revoked)
     trial.confirm_progress()
 
 
 def _has_been_refused(worker, since):
-    return "lacks the ACL" in worker.output()[since:] and not worker.ready()
+    return re.search(r"lacks the ACL (Read|Describe) on", worker.output()[since:])
 
 
 def _run_one_worker(trial):

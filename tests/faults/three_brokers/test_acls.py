@@ -120,3 +120,12 @@ def test_a_sets_topic_that_deletes_and_cannot_be_mended(tmp_path, brokers, redis
         done = recallq(trial.settings, "status")
     assert done.returncode == 1
     assert f"{trial.topics.sets} deletes old records" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("resource", ["events", "sets", "group"])
+def test_rights_are_revoked_and_granted_again_under_load(tmp_path, brokers, redis_url, resource):
+    trial = Trial(tmp_path, brokers.bootstrap, redis_url)
+    log_faults.limit_workers_to_least_rights(trial, brokers)
+    with trial:
+        log_faults.revoke_and_grant(trial, brokers, resource)
+        trial.verify()
