@@ -62,7 +62,8 @@ class Admin:
 
         def described():
             with self.client() as client, suppress(KafkaException):
-                return client.describe_consumer_groups([group])[group].result(SECONDS)
+                # A request that meets a coordinator still being chosen may never be answered.
+                return client.describe_consumer_groups([group], request_timeout=2)[group].result()
 
         return wait_until(described).coordinator.id
 
