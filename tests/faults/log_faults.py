@@ -164,6 +164,8 @@ def revoke_and_grant(trial, brokers, resource):
     trial.load.produce(3000)
     trial.load.flush()
     trial.wait_for(lambda: any(map(_has_been_refused, trial.workers, logged)))
+    if resource == "sets":  # The group goes on without a topic that it cannot see.
+        trial.wait_for(lambda: all("Describe on" in w.get("/readyz")[1] for w in trial.workers))
     rights.grant(revoked)
     trial.confirm_progress()
 

@@ -65,7 +65,9 @@ class LogTracker:
         candidates = dict(self._last_applied)
         before = dict(self.logs)
         partitions = self._assignment.partitions
-        described = await self._metadata.describe({tp.topic for tp in partitions})
+        # Both are asked for, as the group silently leaves out a topic that it may not see.
+        topics = self._settings.topics
+        described = await self._metadata.describe([topics.events, topics.sets])
         for partition in partitions:
             if partition not in described:
                 raise OutageError(f"Kafka: cannot find {partition_name(partition)}")
