@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Final
 
 import structlog
-from mode import Service
+from mode import Service, Worker
 
 from recallq.errors import RecallqError
 from recallq.events.decode import Decoder
@@ -113,9 +113,12 @@ class Replica(Service):
         if not isinstance(reason, RecallqError):
             log.critical("crashed", exc_info=reason)
             reason = RecallqError(f"The worker crashed with {type(reason).__name__}")
-        if not self.crashed:
-            outermost: Service = self.beacon.root.data if self.beacon.root else self
-            outermost._crash(reason)
+        if self.crashed:  # The first reason stands.
+            return
+        outermost: Service = self.beacon.root.data if self.beacon.root else self
+        if isinstance(outermost, Worker):  # `faust worker` exits without printing the reason.
+            log.critical("stopping the app", cause=str(reason))
+        outermost._crash(reason)
 
 
 class Part(Service):
