@@ -8,8 +8,9 @@ from redis import Redis
 from recallq.dev.process import HOST, free_port
 from recallq.store.keys import FORMAT_VERSION, Keys
 from tests.support.records import refusal
-from tests.support.servers import redis_server
+from tests.support.servers import redis_server, wait_until
 from tests.support.sharding_proxy import sharding_proxy
+from tests.support.worker import Worker
 
 
 @pytest.fixture
@@ -58,3 +59,13 @@ def test_a_newer_stored_format(refused, settings):
         redis.set(Keys(settings.namespace).format, FORMAT_VERSION + 1)
         assert "upgrade" in refused()
         assert redis.keys(f"{settings.namespace}:*") == [Keys(settings.namespace).format.encode()]
+
+
+def test_sigterm_does_not_wait_for_the_model_to_compile(settings, tmp_path):
+    no_cache = {"NUMBA_CACHE_DIR": str(tmp_path / "empty")}
+    with Worker(settings, tmp_path, wait=False, variables=no_cache) as worker:
+        wait_until(lambda: worker.get("/healthz")[0] == 200)
+        assert not worker.ready()
+        worker.stop(timeout=10)
+    assert worker.wait() == 0
+    assert [line["event"] for line in worker.logs()] == ["stopped"]

@@ -8,7 +8,7 @@ from aiokafka import ConsumerRecord, TopicPartition
 from recallq.kafka.fetching import Chunks, Fetcher
 
 MAX_RECORDS: Final = 4000
-MAX_BYTES: Final = 2 * 2**20  # once decompressed; a batch ends with the piece that passes this
+MAX_BYTES: Final = 2**20  # once decompressed; a batch ends with the piece that passes this
 # A new model learns most from its first answers, and only between batches, so those start small.
 _FIRST_RECORDS: Final = 500
 _GROWTH: Final = 0.1  # the limit grows by this share of the records taken

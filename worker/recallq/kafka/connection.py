@@ -64,7 +64,12 @@ class Reader(AIOKafkaConsumer):  # type: ignore[misc]
 
     def check_group(self) -> None:
         """Raise the KafkaError that keeps the consumer from its group, if any. It then retries."""
-        self._coordinator.check_errors()
+        try:
+            self._coordinator.check_errors()
+        except GroupAuthorizationFailedError:
+            # A refusal ends aiokafka's heartbeats, and only a rejoin starts them again.
+            self._coordinator.request_rejoin()
+            raise
 
 
 def client_options(settings: Settings) -> dict[str, Any]:

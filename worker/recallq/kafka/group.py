@@ -106,9 +106,6 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         except OffsetOutOfRangeError as error:
             raise OutOfRangeError(error.args[0]) from None
         except (TopicAuthorizationFailedError, GroupAuthorizationFailedError) as error:
-            if isinstance(error, GroupAuthorizationFailedError):
-                # A refusal ends aiokafka's heartbeats, and only a rejoin starts them again.
-                self._consumer._coordinator.request_rejoin()
             raise MissingAclError(f"Kafka: cannot consume: {describe_error(error)}") from error
         except KafkaError as error:
             raise RecallqError(f"Kafka: cannot consume: {describe_error(error)}") from error
