@@ -47,7 +47,7 @@ def _source(name: str) -> str:
 
 
 def _constants(*modules: ModuleType) -> dict[str, Any]:
-    constants = {}
+    constants: dict[str, Any] = {}
     for module in modules:
         constants |= {name: value for name, value in vars(module).items() if name.isupper()}
     return constants

@@ -135,9 +135,8 @@ def next_stability(
 @compiled
 def grade_of(answer: Answer) -> int:
     """Return the grade given, or else Good for a right answer and Again for a wrong one."""
-    grade: int = answer["grade"]
-    if grade:
-        return grade
+    if answer["grade"]:
+        return int(answer["grade"])
     return _GOOD if answer["score"] >= PASS_MARK else _AGAIN
 
 

@@ -16,15 +16,17 @@ _ANSWERS_PER_STEP = 1000
 _MAX_STEP = 1.0
 
 # Platforms change, so the weights rest on the latest third of all answers, within these limits.
-_MEMORY_SHARE, _LEAST_MEMORY, _MOST_MEMORY = 1 / 3, 700, 100_000
-_BIAS_DRIFT = 0.5  # variance gained by the first weight over one memory's worth of answers
+_MEMORY_SHARE = 1 / 3
+_LEAST_MEMORY = 700
+_MOST_MEMORY = 100_000
+_BIAS_DRIFT = 0.5  # The variance that the first weight gains in one memory's worth of answers.
 
 
 class Experience(NamedTuple):
-    """What the optimiser keeps. Plain values, so that models stay comparable."""
+    """What the optimiser keeps. Its values are plain, so that models stay comparable."""
 
     answers: int
-    precision: bytes  # a square matrix: how firmly those answers hold the weights
+    precision: bytes  # A square matrix, which says how firmly those answers hold the weights.
 
     @classmethod
     def none(cls, prior: solver.Prior) -> Self:
@@ -34,13 +36,16 @@ class Experience(NamedTuple):
 def learn(
     weights: Floats, experience: Experience, examples: solver.Examples, prior: solver.Prior
 ) -> tuple[Floats, Experience]:
+    """Return the weights and the experience after these examples, which are oldest first."""
     answers = experience.answers
     precision = np.frombuffer(experience.precision).reshape(len(weights), -1)
     for start in range(0, len(examples), _ANSWERS_PER_STEP):
         some = examples[start : start + _ANSWERS_PER_STEP]
-        if not (count := float(some[:, -1].sum())):
+        counts = some[:, solver.EXAMPLE_COUNT]
+        count = float(counts.sum())
+        if not count:
             continue
-        answers += int(np.count_nonzero(some[:, -1]))
+        answers += int(np.count_nonzero(counts))
         memory = min(_LEAST_MEMORY + _MEMORY_SHARE * answers, _MOST_MEMORY)
         _, gradient, curvature = solver.derivatives(some, weights)
         precision = _loosened(precision, count / memory, prior) + curvature
@@ -49,20 +54,26 @@ def learn(
 
 
 def pack(weights: Floats, experience: Experience) -> bytes:
+    """Return the bytes that Redis holds: the weights, the answers and the precision, as doubles."""
     return np.append(weights, experience.answers).tobytes() + experience.precision
 
 
 def unpack(packed: bytes, size: int) -> tuple[Floats, Experience]:
+    """Undo `pack` for `size` weights. Raises RecallqError if the bytes hold another number."""
     if len(packed) != 8 * (size + 1 + size * size):
         raise RecallqError("The learned weights belong to another version of the model.")
     numbers = np.frombuffer(packed, count=size + 1)
-    return numbers[:size], Experience(int(numbers[size]), packed[numbers.nbytes :])
+    experience = Experience(answers=int(numbers[size]), precision=packed[numbers.nbytes :])
+    return numbers[:size], experience
 
 
 def _loosened(precision: Floats, memories: float, prior: solver.Prior) -> Floats:
-    """The precision after this many memories' worth of answers has aged it."""
+    """Return the precision after this many memories' worth of answers has aged it."""
     kept = np.exp(-memories)
     aged = kept * precision + np.diag((1 - kept) * prior.precision)
+    # This adds `drift` to the variance of the bias, by the formula of Sherman and Morrison.
     drift = _BIAS_DRIFT * memories
-    loosened: Floats = aged - np.outer(aged[0], aged[0]) * (drift / (1 + drift * aged[0, 0]))
+    of_bias = aged[0]
+    shrinkage = drift / (1 + drift * of_bias[0])
+    loosened: Floats = aged - np.outer(of_bias, of_bias) * shrinkage
     return loosened

@@ -12,10 +12,11 @@ Examples = NDArray[np.float32]
 OUTCOME_COLUMNS = 2
 EXAMPLE_SCORE, EXAMPLE_COUNT = -2, -1
 
-_CHUNK = 1024  # rows that fit in the processor's cache
+_CHUNK = 1024  # So many examples fit in the processor's cache.
 _MAX_STEPS = 40
 _MAX_FIT_STEP = 2.0
-_CONVERGED = 0.01  # after a Newton step this small, the error is about its square
+_CONVERGED = 0.01  # After a Newton step this small, the error is about its square.
+_LOSS_ROUNDING = 1e-6  # A loss that rises by less than this share has not risen.
 _MAX_ACTIVE_SET_ROUNDS = 12
 
 
@@ -29,22 +30,26 @@ class Prior(NamedTuple):
 
 
 def logistic(logit: NDArray[Any]) -> Floats:
-    """Written with tanh, which cannot overflow."""
+    """Return the chance for each log odds. It is written with tanh, which cannot overflow."""
     chance: Floats = 0.5 + 0.5 * np.tanh(0.5 * logit)
     return chance
 
 
 def fit(examples: Examples, prior: Prior, start: Floats) -> Floats:
-    """The most probable weights within the bounds, searched for from `start`."""
-    weights = best = np.clip(start, prior.low, prior.high)
+    """Return the most probable weights within the bounds, searching from `start`."""
+    weights = np.clip(start, prior.low, prior.high)
+    best = weights
     least_loss = np.inf
     for _ in range(_MAX_STEPS):
         loss, gradient, curvature = derivatives(examples, weights)
-        pull = prior.precision * (prior.centre - weights)
-        loss += float(pull @ (prior.centre - weights)) / 2
-        if loss > least_loss * (1 + 1e-6):  # the step overshot
+        towards_centre = prior.centre - weights
+        pull = prior.precision * towards_centre
+        loss += float(pull @ towards_centre) / 2
+        has_overshot = loss > least_loss * (1 + _LOSS_ROUNDING)
+        if has_overshot:
             weights = (weights + best) / 2
             continue
+
         best, least_loss = weights, loss
         curvature += np.diag(prior.precision)
         weights = step(best, gradient + pull, curvature, prior, _MAX_FIT_STEP)
@@ -54,20 +59,26 @@ def fit(examples: Examples, prior: Prior, start: Floats) -> Floats:
 
 
 def derivatives(examples: Examples, weights: Floats) -> tuple[float, Floats, Floats]:
-    """The log loss, the direction in which it falls, and its curvature."""
-    loss, gradient, curvature = 0.0, np.zeros(len(weights)), np.zeros((len(weights),) * 2)
+    """Return the log loss, the direction in which it falls, and its curvature."""
+    size = len(weights)
+    loss = 0.0
+    gradient = np.zeros(size)
+    curvature = np.zeros((size, size))
     for start in range(0, len(examples), _CHUNK):
-        # Double precision, or rounding would swamp the prior where features are collinear.
+        # In single precision, rounding would swamp the prior where features are collinear.
         chunk = examples[start : start + _CHUNK].astype(np.float64)
         features = chunk[:, :-OUTCOME_COLUMNS]
         score = chunk[:, EXAMPLE_SCORE]
         count = chunk[:, EXAMPLE_COUNT]
+
         logit = features @ weights
         chance = logistic(logit)
-        softplus = np.maximum(logit, 0) - np.log(np.maximum(chance, 1 - chance))
+        likelier = np.maximum(chance, 1 - chance)
+        softplus = np.maximum(logit, 0) - np.log(likelier)  # It is log(1 + exp(logit)).
         loss += count @ (softplus - score * logit)
         gradient += (count * (score - chance)) @ features
-        features *= np.sqrt(count * chance * (1 - chance))[:, None]
+        information = count * chance * (1 - chance)
+        features *= np.sqrt(information)[:, None]
         curvature += features.T @ features
     return loss, gradient, curvature
 
@@ -75,7 +86,7 @@ def derivatives(examples: Examples, weights: Floats) -> tuple[float, Floats, Flo
 def step(
     weights: Floats, gradient: Floats, curvature: Floats, prior: Prior, limit: float
 ) -> Floats:
-    """The weights after a Newton step that keeps to the bounds and moves none past `limit`.
+    """Return the weights after a Newton step that keeps to the bounds and moves none past `limit`.
 
     Clipping a free step would leave the other weights making up for a move that never happened,
     so weights that meet a bound are held there and the rest solved for again.
@@ -83,16 +94,24 @@ def step(
     low = np.maximum(prior.low, weights - limit)
     high = np.minimum(prior.high, weights + limit)
     scale = curvature.diagonal()
+
+    def gradient_at(point: Floats) -> Floats:
+        return gradient - curvature @ (point - weights)
+
     wanted = weights + gradient / scale
-    held = (wanted <= low) & (weights <= low) | (wanted >= high) & (weights >= high)
+    pressed_down = (weights <= low) & (wanted <= low)
+    pressed_up = (weights >= high) & (wanted >= high)
+    held = pressed_down | pressed_up
     moved = np.where(held, np.clip(wanted, low, high), weights)
     for _ in range(_MAX_ACTIVE_SET_ROUNDS):
         free = np.flatnonzero(~held)
-        slope = gradient - curvature @ (moved - weights)
-        moved[free] += np.linalg.solve(curvature[free][:, free], slope[free])
-        wanted = moved + held * (gradient - curvature @ (moved - weights)) / scale
-        was_held, held = held, (wanted <= low) | (wanted >= high)
+        moved[free] += np.linalg.solve(curvature[free][:, free], gradient_at(moved)[free])
+
+        # A held weight is let go if the gradient now pulls it away from its bound.
+        wanted = moved + held * gradient_at(moved) / scale
+        was_held = held
+        held = (wanted <= low) | (wanted >= high)
         moved = np.where(held, np.clip(wanted, low, high), moved)
-        if (held == was_held).all():
+        if np.array_equal(held, was_held):
             break
     return moved
