@@ -1,3 +1,5 @@
+from hashlib import sha256
+
 import numpy as np
 import pytest
 
@@ -170,6 +172,17 @@ def test_another_replica_carries_on_from_the_learned_bytes(room, taught):
     assert teach(copy, history).model == teach(taught.model, history).model
     with pytest.raises(RecallqError, match="another version"):
         MODEL.with_learned(b"12345678")
+
+
+def test_the_layouts_that_redis_holds_stay_as_they_are():
+    assert sha256(MODEL.learned()).hexdigest().startswith("e66489219ec84f68")
+
+    history = History(answers(), *np.zeros((3, 1), int), [("set", "perro")])
+    (profile,) = teach(MODEL, history).profiles
+    expected = recall_of(MODEL, MODEL.initial(["perro"]), 0).item()
+    surprise, information = 1 - expected, expected * (1 - expected)
+    form = [surprise / (2 + information), 0.2 * surprise, 0.04 * surprise]
+    assert profile == pytest.approx([*form, information, START + 864, 1], abs=1e-9)
 
 
 def test_learning_beats_frozen_weights(room, taught):

@@ -60,6 +60,21 @@ def test_an_unknown_name_lists_the_models(name):
         load_model(name)
 
 
+@pytest.mark.parametrize(
+    ("name", "fingerprint"),
+    [
+        ("adaptive", "b08797dae089"),
+        ("quizlet", "415e35a6cc52"),
+        ("ebisu", "ffae98f30192"),
+        ("bkt", "3501b5805eb2"),
+        ("fsrs", "456ac8eecea1"),
+        ("hlr", "b1a1d0a6a88e"),
+    ],
+)
+def test_fingerprints_stay_as_they_are_because_redis_keys_hold_them(name, fingerprint):
+    assert load_model(name).fingerprint() == fingerprint
+
+
 def test_only_the_model_asked_for_is_imported():
     code = "import sys, recallq.models.registry as r; r.load_model('ebisu'); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
