@@ -10,6 +10,7 @@ from tests.benchmarks.sections.backlog import MAIN_MODELS
 
 _COLD_DECKS = 10_000
 _IDLE_DECKS = 1_000_000
+_END_OF_1970 = 365 * 86_400_000  # epoch milliseconds
 _IDLE_SECONDS = 1.5  # in a round
 
 
@@ -40,16 +41,16 @@ async def _answer_all(rig):
 
 
 async def _refresh_all(rig):
-    """Makes every deck due at once, by setting its time in the schedule to zero."""
+    """Makes every deck due at once, by shrinking its time in the schedule to one in 1970."""
     keys = [f"{rig.group}:schedule:{shard}" for shard in range(rig.settings.partitions)]
 
     async def none_left():
-        return not any(rig.redis.zcount(key, 0, 0) for key in keys)
+        return not any(rig.redis.zcount(key, 0, _END_OF_1970) for key in keys)
 
     before = rig.refreshes()
     cost_of = rig.stopwatch()
     for key in keys:
-        rig.redis.zunionstore(key, {key: 0})
+        rig.redis.zunionstore(key, {key: 0.001})
     await rig.until(none_left)
     return cost_of(rig.refreshes() - before)
 
