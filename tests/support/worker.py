@@ -32,7 +32,8 @@ def environment(settings, **overrides):
 class Worker(Process):
     """`with Worker(settings, tmp_path, model="ebisu") as worker:` waits until it is ready.
 
-    `overrides` are settings, and `variables` any others of its environment. After `kill`, `start` runs it again.
+    `overrides` are settings, and `variables` any others of its environment. After `kill`,
+    `start` runs it again.
     """
 
     def __init__(self, settings, folder, *, wait=True, variables=None, **overrides):

@@ -22,12 +22,12 @@ from recallq.deck.explain import explain
 from recallq.deck.fold import fold_log
 from recallq.deck.log import Refusal, read_log
 from recallq.deck.rank import Queue, Rules, rank, scoring_time
-from recallq.deck.update import Change, DeckInput, Lessons, ability_of, update
+from recallq.deck.update import DeckInput, Lessons, Report, ability_of, table_of, update
 from recallq.deck.values import Deck, Learner
 from recallq.events.arrival import Arrival
 from recallq.events.decode import event_from_fields
 from recallq.events.event import MICROSECONDS, OPEN
-from recallq.learning.teacher import gains_of, regrade, table_of
+from recallq.learning.teacher import gains_of, regrade
 from recallq.models.protocol import LearningModel, Model
 from recallq.models.registry import load_model
 from recallq.settings import Settings
@@ -84,9 +84,9 @@ class Local:
             if task.erasure:
                 self._erase(task.erasure, now)
             else:
-                change = self._update(task, now)
-                lessons += change.lessons
-                refused += change.refused
+                report = self._update(task, now)
+                lessons += report.lessons
+                refused += report.refused
         self._learn(lessons)
         for _, error in refused:
             raise error
@@ -135,7 +135,7 @@ class Local:
             return []
         return explain(deck, self._rules.model, self._ability(user_id), scoring_time(deck, now))
 
-    def _update(self, task: Task, now: float) -> Change:
+    def _update(self, task: Task, now: float) -> Report:
         decks = self._decks[task.user_id]
         inputs = []
         for set_id, arrivals in task.decks.items():
@@ -144,8 +144,8 @@ class Local:
             inputs.append(DeckInput(deck, arrivals, horizon=0.0))  # Nothing is ever refreshed.
         change = update(self._learner(task.user_id), inputs, self._rules, now)
         self._learners[task.user_id] = change.learner
-        decks.update({deck.log.set_id: deck for deck in change.decks if deck.log.data})
-        return change
+        decks.update({deck.log.set_id: deck for deck in change.decks if deck.log.size})
+        return change.report
 
     def _erase(self, erasure: Arrival, now: float) -> None:
         user_id = erasure.event.user_id
@@ -161,8 +161,9 @@ class Local:
     def _learn(self, lessons: list[Lessons]) -> None:
         model = self._rules.model
         if lessons and self._rules.learn and isinstance(model, LearningModel):
-            regrade(gains_of(lessons), self._catalogs.get)
-            self._rules = replace(self._rules, model=model.learn(table_of(lessons)))
+            table = table_of(lessons)
+            regrade(gains_of(lessons, table), self._catalogs.get)
+            self._rules = replace(self._rules, model=model.learn(table))
 
     def _rank(self, deck: Deck, now: float) -> Queue:
         return rank(deck, self._rules, self._ability(deck.log.user_id), now, horizon=0.0)

@@ -16,7 +16,7 @@ from recallq.compiled import CODE_VERSION
 from recallq.deck.erase import erase
 from recallq.deck.rank import Rules
 from recallq.deck.rehearsal import rehearse
-from recallq.deck.update import Change, DeckInput, Lessons, update
+from recallq.deck.update import DeckInput, Lessons, Report, update
 from recallq.errors import OutageError
 from recallq.events.arrival import Arrival
 from recallq.events.event import BadEventError
@@ -109,9 +109,10 @@ class Pipeline:
         """
         await self.ownership()
         candidates = next_candidates(tasks)
+        refused: list[Refused] = []
         try:
             if candidates[0].erasure:
-                done, again, refused = 1, await self._erase(candidates[0]), []
+                done, again = 1, await self._erase(candidates[0])
             else:
                 done, again, refused = await self._update(candidates)
         except OutageError:
@@ -134,11 +135,11 @@ class Pipeline:
 
         now = self.clock()
         rules = self._rules()
-        changes = []
+        reports = []
         writes = []
         for task, stored in zip(tasks, loaded.learners, strict=True):
             change = update(stored.learner, _inputs(task, stored, now), rules, now)
-            changes.append(change)
+            reports.append(change.report)
             writes.append(self._saver.plan(stored, change, now, task.shard, task.spent))
 
         self.writes += 1
@@ -146,13 +147,9 @@ class Pipeline:
 
         again = []
         refused: list[Refused] = []
-        saved_at = self.clock()
-        for task, change, write, is_saved in zip(tasks, changes, writes, are_saved, strict=True):
+        for task, report, write, is_saved in zip(tasks, reports, writes, are_saved, strict=True):
             if is_saved:
-                self._cache.put(write.result, is_active=task.shard is not None)
-                self._tally.count(task, change, saved_at)
-                self._lessons += change.lessons if self._learning else ()
-                refused += _refused_arrivals(task, change) if change.refused else ()
+                refused += self._after_save(task, report, write)
             else:
                 again.append(self._after_loss(task, write))
         if tasks[0].shard is not None:
@@ -179,6 +176,19 @@ class Pipeline:
             return [self._after_loss(task, write)]
         self._tally.applied += 1
         return tasks_for_decks((task.user_id, set_id) for set_id, log in erased.logs.items() if log)
+
+    def _after_save(self, task: Task, report: Report, write: Write) -> Sequence[Refused]:
+        """Count the task's change as stored. Returns the events that it refused."""
+        self._cache.put(write, is_active=task.shard is not None)
+        self._tally.add(report)
+        if self._learning:
+            self._lessons += report.lessons
+        if task.spent:
+            self._tally.lateness += [self.clock() - at for at in task.spent.values() if at]
+        if not report.refused:
+            return ()
+        errors = dict(report.refused)
+        return [(each, errors[each.event]) for each in task.arrivals() if each.event in errors]
 
     def _after_loss(self, task: Task, write: Write) -> Task:
         """The task, ready to try again. That will also remove the bookings that this try made."""
@@ -284,8 +294,3 @@ def _inputs(task: Task, stored: StoredLearner, now: float) -> list[DeckInput]:
         stored_deck = stored.decks[set_id]
         inputs.append(DeckInput(stored_deck.deck, arrivals, horizon(stored_deck, now)))
     return inputs
-
-
-def _refused_arrivals(task: Task, change: Change) -> list[Refused]:
-    errors = dict(change.refused)
-    return [(each, errors[each.event]) for each in task.arrivals() if each.event in errors]

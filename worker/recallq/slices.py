@@ -11,9 +11,9 @@ from recallq.store.load import DeckId, Loader
 from recallq.store.sets import SetStore
 from recallq.tasks import Task
 
-MOST_LEARNERS: Final = 256  # Redis serves no reader while it writes a slice
-# In bytes of a log: about 30,000 answers, which the slowest model folds in 50 ms.
-MOST_WEIGHT: Final = 2**20
+MOST_LEARNERS: Final = 1024
+# In bytes of a log: about 65,000 answers, which the slowest model reads and folds in 40 ms.
+MOST_WEIGHT: Final = 2 * 2**20
 
 
 class Slice(NamedTuple):
@@ -90,7 +90,7 @@ def _how_many_fit(
         for set_id in task.decks:
             weight = weights.get((task.user_id, set_id)) if weights else None
             if weight is None:  # It is in memory, and seldom needs folding again.
-                weight = len(held[task.user_id].decks[set_id].deck.log.data) // 2
+                weight = held[task.user_id].decks[set_id].deck.log.size // 4
             total += weight
         if count and total > MOST_WEIGHT:
             return count

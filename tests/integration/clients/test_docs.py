@@ -8,7 +8,7 @@ import pytest
 import redis
 
 from recallq.client import Client
-from recallq.study.deck import RECENT_EVENTS
+from recallq.deck.fold import RECENT_EVENTS
 from tests.support.docs import code_blocks, create_reader, redis_commands
 from tests.support.node import DOCS, with_node
 from tests.support.servers import wait_until

@@ -48,7 +48,8 @@ async def test_the_outcome_accounts_for_every_event(rig):
         engine, [answer("a", 5), answer("a", 3), answer("b", 9), answer("b", 0)]
     )
     assert (outcome.applied, outcome.duplicates, outcome.late, outcome.refused) == (2, 2, 1, [])
-    assert (len(outcome.predicted), outcome.observed.tolist()) == (2, [1, 1])
+    predicted, observed = outcome.outcomes()
+    assert (len(predicted), observed.tolist()) == (2, [1, 1])
 
 
 @pytest.mark.parametrize("applied", [False, True])

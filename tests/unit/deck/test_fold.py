@@ -27,7 +27,8 @@ def build(batches, model=EBISU, deck=None):
 def state(deck, model=EBISU):
     """All that a deck holds, apart from the order in which it arrived."""
     by_term = {
-        term: repr((deck.states[row], deck.progress[row])) for term, row in deck.log.rows.items()
+        term: repr((deck.state_array()[row], deck.progress_array()[row]))
+        for term, row in deck.log.rows.items()
     }
     events = sorted(deck.log.events())
     return by_term, events, deck.turns, deck.log.latest_at, queue_of(deck, model, 6000)
@@ -111,7 +112,7 @@ def test_only_new_answers_are_offered_for_learning():
     _, (_, result) = build([[first, second], [first, late, view("a", 9), opening(9)]])
     assert (taught(result), result.extension.late, result.extension.duplicates) == ([late], 1, 1)
     alone, _ = build([[first]])
-    assert result.before[result.new_answers].tobytes() == alone.states.tobytes()
+    assert result.before[result.new_answers].tobytes() == alone.states
 
 
 def test_another_model_refolds_the_deck():
@@ -180,7 +181,7 @@ def test_turns_follow_the_order_of_the_answers_that_count(seed, has_sources):
     deck, _ = build(in_batches(rng, events), bkt)
     answers = [event for event in standing(events) if event.kind == ANSWER]
     expected = {event.term_id: turn for turn, event in enumerate(answers, 1)}
-    turns = deck.progress["turn"]
+    turns = deck.progress_array()["turn"]
     assert {term: turns[row] for term, row in deck.log.rows.items() if turns[row]} == expected
     assert deck.turns == len(answers)
 

@@ -1,6 +1,6 @@
 from recallq.deck.values import Learner
 from recallq.store.cache import LearnerCache
-from recallq.store.format import StoredLearner
+from recallq.store.save import Write
 from recallq.store.sets import SetStore
 
 LEARNER_BYTES = 700  # with no deck
@@ -9,7 +9,7 @@ LEARNER_BYTES = 700  # with no deck
 def held_after(*uses, refreshed=()):
     cache = LearnerCache(SetStore(None, None, None), 3 * LEARNER_BYTES)
     for user in (*uses, *refreshed):
-        cache.put(StoredLearner(Learner(user), b"", {}), is_active=user not in refreshed)
+        cache.put(Write(None, Learner(user), b"", (), None), is_active=user not in refreshed)
         cache.trim()
     return {user for user in "abcd" if cache.get(user)}
 

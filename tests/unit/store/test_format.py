@@ -23,7 +23,8 @@ class String:
 
     def store(self, deck, booked=BOOKED):
         """Returns the number of bytes sent."""
-        offset, patch, self.extent = encode_deck(deck.log.data, booked, self.extent)
+        new = deck.log.data_after(self.extent.log_size if self.extent else 0)
+        offset, patch, self.extent = encode_deck(new, booked, self.extent)
         self.data[offset : offset + len(patch)] = patch
         assert len(self.data) == self.extent.length
         return len(patch)
@@ -69,12 +70,12 @@ def test_a_deck_with_any_byte_altered_or_cut_off_is_refused():
 
 
 def test_a_learner_reads_back_exactly():
-    learner = Learner("ana", np.array([1.5, -2]), Erasures(5, latest={3: 9}), 6)
+    learner = Learner("ana", np.array([1.5, -2]).tobytes(), Erasures(5, latest={3: 9}), 6)
     read = decode_learner("ana", encode_learner(learner, b"version"))
-    assert read.profile.tolist() == [1.5, -2]
+    assert np.frombuffer(read.profile).tolist() == [1.5, -2]
     assert (read.erasures, read.erased_until) == (learner.erasures, 6)
 
 
 def test_a_profile_that_is_not_finite_starts_afresh():
-    value = encode_learner(Learner("ana", np.array([np.nan, 1])), b"version")
+    value = encode_learner(Learner("ana", np.array([np.nan, 1]).tobytes()), b"version")
     assert len(decode_learner("ana", value).profile) == 0

@@ -60,13 +60,14 @@ def explain(deck: Deck, model: Model, ability: float, at: float) -> list[dict[st
 
 def _cards(deck: Deck, at: float) -> list[_Card]:
     catalog = deck.catalog
+    states, all_progress = deck.state_array(), deck.progress_array()
     verdict = policy.judge(
-        deck.progress, deck.numbers, deck.turns, deck.is_opened, catalog.terms, catalog.set_size, at
+        all_progress, deck.numbers, deck.turns, deck.is_opened, catalog.terms, catalog.set_size, at
     )
     cards = []
     seen = set()
     for row, number in enumerate(deck.numbers.tolist()):
-        progress = deck.progress[row]
+        progress = all_progress[row]
         in_play = verdict.directions[row]
         if progress["met"]:
             seen.add(number)
@@ -75,7 +76,7 @@ def _cards(deck: Deck, at: float) -> list[_Card]:
             if direction not in _directions(in_play):
                 held_because = "not in the set"
             run = int(progress["runs"][direction])
-            cards.append(_Card(number, direction, deck.states[row : row + 1], run, held_because))
+            cards.append(_Card(number, direction, states[row : row + 1], run, held_because))
 
     if verdict.unseen and catalog.definition:
         admitted = set(verdict.admitted.tolist())

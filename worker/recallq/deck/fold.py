@@ -35,6 +35,9 @@ class Folded(msgspec.Struct, frozen=True, gc=False):
 
 def fold_log(catalog: Catalog, log: Log, entries: Entries, model: Model) -> Deck:
     """The deck of a log, from all of its entries. The catalog must include the log's terms."""
+    # With the catalog's strings as its keys, each term id is in memory once for all decks.
+    term_ids = [catalog.term_ids[catalog.numbers[term_id]] for term_id in log.rows]
+    log = replace(log, rows=dict(zip(term_ids, log.rows.values(), strict=True)))
     last = np.arange(max(len(entries.rows) - RECENT_EVENTS, 0), len(entries.rows))
     recent = _listed(log.events(entries.at(last)))
     steps = entries.at(counted_in_order(log, entries))
@@ -61,7 +64,7 @@ def fold_events(deck: Deck, events: Sequence[Event], model: Model) -> Folded:
         order = counted_in_order(extension.log, entries)
         steps = entries.at(order)
         start = _blank(deck.catalog, extension.log, entries, recent)
-        is_new = (order >= len(deck.log.id_hashes)) & ~np.isin(order, extension.resent)
+        is_new = (order >= deck.log.event_count) & ~np.isin(order, extension.resent)
         new_answers = np.flatnonzero(is_new & (steps.table["kind"] == ANSWER))
     folded, before = _take_steps(start, steps, model)
     return Folded(folded, extension, steps, before, new_answers)
@@ -69,10 +72,11 @@ def fold_events(deck: Deck, events: Sequence[Event], model: Model) -> Folded:
 
 def _take_steps(deck: Deck, steps: Entries, model: Model) -> tuple[Deck, State]:
     """The deck after these answers and views, and the model's state ahead of each."""
-    states = deck.states.copy()
-    before = model.fold(states, steps.table, steps.rows)
-    progress, turns = policy.note_answers(deck.progress, deck.turns, steps.table, steps.rows)
-    return replace(deck, states=states, progress=progress, turns=turns), before
+    states = bytearray(deck.states)
+    before = model.fold(np.frombuffer(states, model.state_dtype), steps.table, steps.rows)
+    progress = bytearray(deck.progress)
+    turns = policy.note_answers(progress, deck.turns, steps.table, steps.rows)
+    return replace(deck, states=bytes(states), progress=bytes(progress), turns=turns), before
 
 
 def _blank(catalog: Catalog, log: Log, entries: Entries, recent: tuple[str, ...]) -> Deck:
@@ -83,8 +87,8 @@ def _blank(catalog: Catalog, log: Log, entries: Entries, recent: tuple[str, ...]
         catalog=catalog,
         log=log,
         numbers=numbers,
-        states=catalog.initial_states.take(numbers),
-        progress=np.zeros(len(numbers), policy.PROGRESS_DTYPE),
+        states=catalog.initial_states.take(numbers).tobytes(),
+        progress=bytes(len(numbers) * policy.PROGRESS_DTYPE.itemsize),
         turns=0,
         is_opened=len(opens) > 0,
         exam_at=_last_exam(opens),
@@ -101,15 +105,13 @@ def _last_exam(opens: np.ndarray) -> int:
 
 def _with_log(deck: Deck, log: Log, recent: tuple[str, ...]) -> Deck:
     """The deck with a longer log, and a blank row for each term that is new in it."""
-    if len(log.rows) == len(deck.numbers):
+    if log.rows is deck.log.rows:
         return replace(deck, log=log, recent=recent)
     known = len(deck.numbers)
     new_numbers = deck.catalog.numbers_of(list(log.rows)[known:])
     numbers = np.concatenate((deck.numbers, new_numbers))
-    states = deck.catalog.initial_states.take(numbers)
-    states[:known] = deck.states
-    progress = np.zeros(len(numbers), policy.PROGRESS_DTYPE)
-    progress[:known] = deck.progress
+    states = deck.states + deck.catalog.initial_states.take(new_numbers).tobytes()
+    progress = deck.progress + bytes(len(new_numbers) * policy.PROGRESS_DTYPE.itemsize)
     return replace(deck, log=log, recent=recent, numbers=numbers, states=states, progress=progress)
 
 

@@ -27,6 +27,8 @@ from recallq.events.event import MAX_TERMS_PER_DECK, OPEN, UNDO, VIEW, BadEventE
 from recallq.models.protocol import Answers, Bools, Ints
 
 MAX_EVENTS_PER_DECK: Final = 1_000_000
+_MOST_NEWER_BYTES: Final = 2048
+_HASH_BYTES: Final = 4
 
 Refusal = tuple[Event, BadEventError]
 
@@ -36,10 +38,24 @@ class Log(msgspec.Struct, frozen=True, gc=False):
 
     user_id: str
     set_id: str
-    data: bytes
+    older: bytes  # The entries are in two parts, so that adding one copies only the short part.
+    newer: bytes
     rows: dict[str, int]  # by term id, in the order of the rows, which carries no meaning
-    id_hashes: Hashes
+    id_hashes: bytes  # a uint32 for each event
     latest_at: int  # of an answer or a view, in epoch microseconds
+    size: int  # bytes in both parts
+
+    @property
+    def data(self) -> bytes:
+        return self.older + self.newer
+
+    @property
+    def event_count(self) -> int:
+        return len(self.id_hashes) // _HASH_BYTES
+
+    def data_after(self, start: int) -> bytes:
+        in_newer = start - (self.size - len(self.newer))
+        return self.newer[in_newer:] if in_newer >= 0 else self.older[start:] + self.newer
 
     def events(self, entries: Entries | None = None) -> list[Event]:
         """Those of some of its entries, or else all."""
@@ -63,7 +79,8 @@ def read_log(user_id: str, set_id: str, data: bytes = b"") -> tuple[Log, Entries
     rows = {term_id: row for row, term_id in enumerate(read_terms(data))}
     times = entries.table["microseconds"][entries.table["kind"] <= VIEW]
     latest_at = int(times.max(initial=0))
-    return Log(user_id, set_id, data, rows, entries.id_hashes, latest_at), entries
+    id_hashes = entries.id_hashes.tobytes()
+    return Log(user_id, set_id, data, b"", rows, id_hashes, latest_at, len(data)), entries
 
 
 def write_log(user_id: str, set_id: str, events: Sequence[Event]) -> bytes:
@@ -114,7 +131,7 @@ def counted_in_order(log: Log, entries: Entries) -> Ints:
 
 def _extend_with_care(log: Log, events: Sequence[Event], id_hashes: Hashes) -> Extension:
     """For events among which some are late, repeated, undos or opens, or pass a limit."""
-    alike = np.flatnonzero(np.isin(log.id_hashes, id_hashes))
+    alike = np.flatnonzero(np.isin(np.frombuffer(log.id_hashes, np.uint32), id_hashes))
     held = set(log.events(read_entries(log.data).at(alike))) if len(alike) else set()
     unheld = [event for event in dict.fromkeys(events) if event not in held]
     fresh, refused = _within_limits(log, unheld)
@@ -132,7 +149,7 @@ def _extend_with_care(log: Log, events: Sequence[Event], id_hashes: Hashes) -> E
         duplicates=len(events) - len(unheld) + len(resent),
         late=sum(event.at < log.latest_at for event in steps if event not in resent),
         refused=refused,
-        resent=[at for at, event in enumerate(fresh, len(log.id_hashes)) if event in resent],
+        resent=[at for at, event in enumerate(fresh, log.event_count) if event in resent],
     )
 
 
@@ -159,7 +176,7 @@ def _within_limits(log: Log, events: Sequence[Event]) -> tuple[list[Event], list
     new_terms: set[str] = set()
     for event in events:
         is_new_term = event.kind != OPEN and event.term_id not in log.rows
-        if len(log.id_hashes) + len(accepted) >= MAX_EVENTS_PER_DECK:
+        if log.event_count + len(accepted) >= MAX_EVENTS_PER_DECK:
             refused.append((event, _too_many("event_id", MAX_EVENTS_PER_DECK, "events")))
         elif not is_new_term or event.term_id in new_terms:
             accepted.append(event)
@@ -177,7 +194,7 @@ def _too_many(field: str, limit: int, what: str) -> BadEventError:
 
 
 def _has_room(log: Log, more_events: int, terms: int) -> bool:
-    return len(log.id_hashes) + more_events <= MAX_EVENTS_PER_DECK and terms <= MAX_TERMS_PER_DECK
+    return log.event_count + more_events <= MAX_EVENTS_PER_DECK and terms <= MAX_TERMS_PER_DECK
 
 
 def _encode(
@@ -198,8 +215,12 @@ def _encode(
 
 
 def _longer(log: Log, rows: dict[str, int], added: Entries, latest_at: int) -> Log:
-    id_hashes = np.concatenate((log.id_hashes, added.id_hashes))
-    return Log(log.user_id, log.set_id, log.data + added.data, rows, id_hashes, latest_at)
+    older, newer = log.older, log.newer + added.data
+    if len(newer) > _MOST_NEWER_BYTES:
+        older, newer = older + newer, b""
+    id_hashes = log.id_hashes + added.id_hashes.tobytes()
+    size = log.size + len(added.data)
+    return Log(log.user_id, log.set_id, older, newer, rows, id_hashes, latest_at, size)
 
 
 def _is_repeated(values: Ints) -> Bools:
@@ -209,7 +230,7 @@ def _is_repeated(values: Ints) -> Bools:
 
 
 @compiled
-def _are_new_steps(table: Answers, added: Hashes, held: Hashes) -> bool:
+def _are_new_steps(table: Answers, added: Hashes, held: bytes) -> bool:
     """Whether entries are all answers or views, and surely have ids that no other event has."""
     for entry in table:
         if entry["kind"] > VIEW:
@@ -219,7 +240,7 @@ def _are_new_steps(table: Answers, added: Hashes, held: Hashes) -> bool:
         if ordered[place] == ordered[place - 1]:
             return False
     lowest, highest = ordered[0], ordered[-1]
-    for id_hash in held:
+    for id_hash in np.frombuffer(held, np.uint32):
         if lowest <= id_hash <= highest and ordered[np.searchsorted(ordered, id_hash)] == id_hash:
             return False
     return True

@@ -51,8 +51,8 @@ def rank(deck: Deck, rules: Rules, ability: float, now: float, horizon: float = 
     catalog = deck.catalog
     cards, scores, true_for, due_in, unseen, learning, mastered = rules.model.specialised(_rank)(
         rules.model.parameters,
-        deck.states,
-        deck.progress,
+        deck.state_array(),
+        deck.progress_array(),
         deck.numbers,
         deck.turns,
         deck.is_opened,

@@ -33,18 +33,31 @@ class Lessons(msgspec.Struct, frozen=True, gc=False):
     """
 
     set_id: str
-    term_ids: list[str]
-    table: Floats
+    term_ids: tuple[str, ...]
+    table: bytes  # of float64s, row after row
+
+
+class Report(msgspec.Struct, gc=False):
+    """What became of the events."""
+
+    applied: int = 0
+    duplicates: int = 0  # events that were there already, or are erased
+    late: int = 0  # answers that came out of order
+    refused: tuple[Refusal, ...] = ()
+    lessons: tuple[Lessons, ...] = ()
 
 
 class Change(msgspec.Struct, gc=False):
     learner: Learner
-    decks: list[Deck] = []  # in the order in which they were given
-    queues: list[Queue] = []  # one for each deck
-    lessons: list[Lessons] = []
-    refused: list[Refusal] = []
-    duplicates: int = 0  # events that were there already, or are erased
-    late: int = 0  # answers that came out of order
+    decks: list[Deck]  # in the order in which they were given
+    queues: list[Queue]  # one for each deck
+    report: Report
+
+
+def table_of(lessons: Sequence[Lessons]) -> Floats:
+    """The rows of one or more lessons of the same model."""
+    count = sum([len(each.term_ids) for each in lessons])
+    return np.frombuffer(b"".join([each.table for each in lessons])).reshape(count, -1)
 
 
 def update(learner: Learner, inputs: Sequence[DeckInput], rules: Rules, now: float) -> Change:
@@ -52,7 +65,7 @@ def update(learner: Learner, inputs: Sequence[DeckInput], rules: Rules, now: flo
 
     Each deck's catalog must include the terms of its arrivals.
     """
-    change = Change(learner)
+    change = Change(learner, [], [], Report())
     for each in inputs:
         change.decks.append(_add_events(change, each.deck, each.arrivals, rules))
 
@@ -73,17 +86,20 @@ def ability_of(learner: Learner, model: Model, learn: bool) -> float:
 def _add_events(change: Change, deck: Deck, arrivals: Sequence[Arrival], rules: Rules) -> Deck:
     """Returns the deck with those of the events that belong in it, and notes all else."""
     change.learner, events = _admit(change.learner, arrivals)
-    change.duplicates += len(arrivals) - len(events)
+    report = change.report
+    report.duplicates += len(arrivals) - len(events)
     if not events:
         return deck
 
     folded = fold_events(deck, events, rules.model)
-    change.duplicates += folded.extension.duplicates
-    change.late += folded.extension.late
-    change.refused += folded.extension.refused
+    extension = folded.extension
+    report.applied += len(events) - extension.duplicates - len(extension.refused)
+    report.duplicates += extension.duplicates
+    report.late += extension.late
+    report.refused += tuple(extension.refused)
     if len(folded.new_answers):
         change.learner, lessons = _observe(change.learner, folded, rules)
-        change.lessons.append(lessons)
+        report.lessons += (lessons,)
     return folded.deck
 
 
@@ -107,17 +123,17 @@ def _observe(learner: Learner, folded: Folded, rules: Rules) -> tuple[Learner, L
     model, steps, chosen = rules.model, folded.steps, folded.new_answers
     catalog = folded.deck.catalog
     numbers = folded.deck.numbers[steps.rows[chosen]]
-    term_ids = [catalog.term_ids[number] for number in numbers.tolist()]
+    term_ids = tuple([catalog.term_ids[number] for number in numbers.tolist()])
 
     if rules.learn and isinstance(model, LearningModel):
         # `observe` changes these two as it goes, so they are copies.
-        profiles = np.array(learner.profile_for(model), ndmin=2)
+        profiles = learner.profile_for(model).reshape(1, -1)
         evidence = catalog.evidence.take(folded.deck.numbers, axis=0)
         only_learner = np.zeros(len(steps.rows), np.int64)
         table = model.observe(
             folded.before, steps.table, chosen, profiles, only_learner, evidence, steps.rows
         )
-        learner = replace(learner, profile=profiles[0])
+        learner = replace(learner, profile=profiles.tobytes())
     else:
         answers = steps.table.take(chosen)
         difficulty = catalog.terms["difficulty"][numbers]
@@ -126,4 +142,4 @@ def _observe(learner: Learner, folded: Folded, rules: Rules) -> tuple[Learner, L
         table = np.empty((len(chosen), 2))
         table[:, PREDICTED] = predicted
         table[:, SCORE] = answers["score"]
-    return learner, Lessons(catalog.set_id, term_ids, table)
+    return learner, Lessons(catalog.set_id, term_ids, table.tobytes())

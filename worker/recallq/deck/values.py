@@ -1,6 +1,7 @@
-"""A learner and a deck. Neither is ever changed: an update makes new ones."""
+"""A learner and a deck. Neither is ever changed: an update makes new ones.
 
-from typing import Final
+Arrays that change with each answer are kept as bytes, which are one object in memory and not three.
+"""
 
 import msgspec
 import numpy as np
@@ -9,22 +10,21 @@ from recallq.deck.catalog import Catalog
 from recallq.deck.erasure import Erasures
 from recallq.deck.log import Log
 from recallq.models.protocol import Floats, Ints, LearningModel, State
-
-_NO_PROFILE: Final = np.zeros(0)
+from recallq.policy import PROGRESS_DTYPE
 
 
 class Learner(msgspec.Struct, frozen=True, gc=False):
     user_id: str
-    profile: Floats = _NO_PROFILE  # what a learning model knows of them
+    profile: bytes = b""  # what a learning model knows of them, as float64s
     erasures: Erasures | None = None  # most learners need none
     # Epoch microseconds: the time of their last erasure, or just after it. It rises whenever an
     # erasure removes anything.
     erased_until: int = 0
 
     def profile_for(self, model: LearningModel) -> Floats:
-        """A profile that is missing, or another model's, starts at zero."""
-        if len(self.profile) == model.profile_width:
-            return self.profile
+        """A copy. A profile that is missing, or another model's, starts at zero."""
+        if len(self.profile) == 8 * model.profile_width:
+            return np.frombuffer(bytearray(self.profile))
         return np.zeros(model.profile_width)
 
 
@@ -34,8 +34,8 @@ class Deck(msgspec.Struct, frozen=True, gc=False):
     catalog: Catalog
     log: Log
     numbers: Ints  # per row: its term's number in the catalog
-    states: State  # per row: the model's
-    progress: State  # per row: the policy's
+    states: bytes  # per row: the model's `state_dtype`
+    progress: bytes  # per row: the policy's PROGRESS_DTYPE
     turns: int  # the answers that count
     is_opened: bool
     exam_at: int  # epoch microseconds; 0 if no exam was named
@@ -44,5 +44,10 @@ class Deck(msgspec.Struct, frozen=True, gc=False):
     @property
     def size(self) -> int:
         """Bytes of memory, roughly."""
-        log_size = len(self.log.data) + self.log.id_hashes.nbytes
-        return 1800 + log_size + self.states.nbytes + 70 * len(self.numbers)
+        return 1500 + self.log.size * 9 // 8 + len(self.states) + 50 * len(self.log.rows)
+
+    def state_array(self) -> State:
+        return np.frombuffer(self.states, self.catalog.initial_states.dtype)
+
+    def progress_array(self) -> State:
+        return np.frombuffer(self.progress, PROGRESS_DTYPE)

@@ -4,10 +4,10 @@ from collections import deque
 from typing import Final
 
 from recallq.pipeline import Pipeline
-from recallq.slices import MOST_LEARNERS
 from recallq.tasks import Task, tasks_for_decks
 
 POLL_SECONDS: Final = 0.2
+_DECKS_AT_ONCE: Final = 256  # answers wait for them
 _LEAST_PER_SHARD: Final = 16  # bookings in one read
 
 
@@ -23,7 +23,7 @@ class Refresh:
         pipeline = self._pipeline
         ownership = await pipeline.ownership()
         if ownership and not self._tasks:
-            limit = max(MOST_LEARNERS // len(ownership.shards), _LEAST_PER_SHARD)
+            limit = max(_DECKS_AT_ONCE // len(ownership.shards), _LEAST_PER_SHARD)
             due = await pipeline.schedule.due(ownership.shards, pipeline.clock(), limit)
             self._tasks = deque(tasks_for_decks((), due))
             self._more_may_be_due = len(due) >= limit

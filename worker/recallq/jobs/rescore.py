@@ -12,7 +12,6 @@ from typing import Final
 import structlog
 
 from recallq.pipeline import Pipeline
-from recallq.slices import MOST_LEARNERS
 from recallq.store.load import DeckId
 from recallq.store.shards import Ownership
 from recallq.tasks import Task, tasks_for_decks
@@ -20,6 +19,7 @@ from recallq.tasks import Task, tasks_for_decks
 log = structlog.get_logger()
 
 POLL_SECONDS: Final = 0.2
+_DECKS_AT_ONCE: Final = 256  # roughly; answers wait for them
 _CHANGES_AT_ONCE: Final = 64
 _LEAST_PER_INDEX: Final = 10  # decks in one scan
 
@@ -77,7 +77,7 @@ class Rescore:
                 if revision > reached[shard]
             }
             while cursors:
-                count = max(MOST_LEARNERS // len(cursors), _LEAST_PER_INDEX)
+                count = max(_DECKS_AT_ONCE // len(cursors), _LEAST_PER_INDEX)
                 cursors, decks = await pipeline.schedule.scan_indexes(cursors, count)
                 yield decks
 
@@ -93,7 +93,7 @@ class Rescore:
             shard = ownership.stale[0]
             cursor = 0
             while True:
-                cursor, decks = await pipeline.schedule.scan_shard(shard, cursor, MOST_LEARNERS)
+                cursor, decks = await pipeline.schedule.scan_shard(shard, cursor, _DECKS_AT_ONCE)
                 yield decks
                 if not cursor:
                     break

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from typing import Final
 
 from recallq.deck.catalog import Catalog
-from recallq.deck.update import Lessons
-from recallq.learning.teacher import Gains, add_gains, gains_of, regrade, table_of
+from recallq.deck.update import Lessons, table_of
+from recallq.learning.teacher import Gains, add_gains, gains_of, regrade
 from recallq.models.protocol import LearningModel
 from recallq.store.learning import LearningStore
 from recallq.store.sets import SetStore
@@ -55,7 +55,8 @@ class SharedLearning:
 
     async def learn(self, lessons: list[Lessons]) -> None:
         """Learn from one or more lessons, whose answers have been saved."""
-        gains = gains_of(lessons)
+        table = table_of(lessons)
+        gains = gains_of(lessons, table)
         regrade(gains, self._sets.catalog)
         for set_id, by_term in gains.items():
             add_gains(self._unshared, set_id, by_term.items())
@@ -64,7 +65,7 @@ class SharedLearning:
             self._lease_is_free = False
             self._is_leading = await self._take_lease(from_holder=b"")
         if self._is_leading:
-            self.model = self.model.learn(table_of(lessons))
+            self.model = self.model.learn(table)
             self._has_unshared_weights = True
 
     async def share(self, now: float) -> None:

@@ -1,6 +1,6 @@
 """Turning lessons into better weights and difficulties. It does no I/O."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -11,17 +11,12 @@ from recallq.models.protocol import EVIDENCE, Floats
 Gains = dict[str, dict[str, list[float]]]  # by set id and term id, two sums of evidence
 
 
-def table_of(lessons: Iterable[Lessons]) -> Floats:
-    """All of their rows, for `LearningModel.learn`. There must be some."""
-    return np.concatenate([each.table for each in lessons])
-
-
-def gains_of(lessons: Iterable[Lessons]) -> Gains:
-    """The evidence that the lessons add to each term."""
+def gains_of(lessons: Sequence[Lessons], table: Floats) -> Gains:
+    """The evidence that the lessons add to each term. `table` has all of their rows."""
+    rows = iter(table[:, EVIDENCE].tolist())
     gains: Gains = {}
     for each in lessons:
-        sums = each.table[:, EVIDENCE].tolist()
-        add_gains(gains, each.set_id, zip(each.term_ids, sums, strict=True))
+        add_gains(gains, each.set_id, zip(each.term_ids, rows, strict=False))
     return gains
 
 

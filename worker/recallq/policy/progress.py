@@ -6,7 +6,7 @@ import numpy as np
 
 from recallq.compiled import compiled
 from recallq.events.event import ANSWER
-from recallq.models.protocol import PASS_MARK, Answers, Ints, State
+from recallq.models.protocol import PASS_MARK, Answers, Ints
 
 _LONGEST_STREAK: Final = 100
 
@@ -24,9 +24,9 @@ PROGRESS_DTYPE: Final = np.dtype(
 
 
 @compiled
-def note_answers(before: State, turns: int, answers: Answers, rows: Ints) -> tuple[State, int]:
-    """The progress of each row, and the deck's number of answers, after these answers and views."""
-    progress = before.copy()
+def note_answers(buffer: bytearray, turns: int, answers: Answers, rows: Ints) -> int:
+    """Move each row's progress on, in place. Returns the deck's new number of answers."""
+    progress = np.frombuffer(buffer, PROGRESS_DTYPE)
     for position in range(len(answers)):
         answer = answers[position]
         term = progress[rows[position]]
@@ -42,7 +42,7 @@ def note_answers(before: State, turns: int, answers: Answers, rows: Ints) -> tup
         else:
             term["runs"][direction] = _after_miss(term["runs"][direction])
             term["streak"] = term["runs"][direction]
-    return progress, turns
+    return turns
 
 
 @compiled

@@ -135,7 +135,7 @@ class Metrics:
         self.duplicates.inc(tally.duplicates)
         self.late.inc(tally.late)
         self.conflicts.inc(tally.conflicts)
-        self.quality.observe(tally.predicted, tally.observed)
+        self.quality.observe(*tally.outcomes())
         self.refresh_lateness.observe(tally.lateness)
         self.delay.observe(self.new_delays)
         self.new_delays.clear()

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from recallq.store.format import StoredLearner
+from recallq.store.save import Write
 from recallq.store.sets import SetStore
 
 _BYTES_PER_LEARNER: Final = 700
@@ -23,24 +24,28 @@ class LearnerCache:
         self._size = 0
         self.get = self._learners.get
 
-    def put(self, saved: StoredLearner, is_active: bool) -> None:
+    def put(self, saved: Write, is_active: bool) -> None:
         """Keep what was saved, beside the learner's other decks. Call `trim` afterwards.
 
         A learner who was read only for a refresh is the first to go.
         """
         user_id = saved.learner.user_id
         held = self._learners.get(user_id)
-        decks = held.decks if held else {}
-        if not held:
+        if held is None:
+            held = self._learners[user_id] = StoredLearner(saved.learner, saved.value, {})
             self._size += _BYTES_PER_LEARNER
-        for set_id, stored in saved.decks.items():
-            if set_id in decks:
-                self._size -= decks[set_id].deck.size
-            self._size += stored.deck.size
-            decks[set_id] = stored
-        self._learners[user_id] = StoredLearner(saved.learner, saved.value, decks)
-        if is_active or not held:
             self._learners.move_to_end(user_id, last=is_active)
+        elif is_active:
+            self._learners.move_to_end(user_id)
+
+        held.learner = saved.learner
+        held.value = saved.value
+        for stored in saved.decks:
+            set_id = stored.deck.log.set_id
+            if replaced := held.decks.get(set_id):
+                self._size -= replaced.deck.size
+            self._size += stored.deck.size
+            held.decks[set_id] = stored
 
     def drop(self, user_ids: Iterable[str]) -> None:
         for user_id in user_ids:

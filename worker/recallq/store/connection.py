@@ -21,6 +21,7 @@ from recallq.store.routing import Call, Cluster, OnePrimary, ask
 Job = tuple[Sequence[str], Any]
 
 OLDEST_REDIS = 7  # scripts declare flags
+_JOBS_PER_CALL = 256  # Redis serves no reader during a call
 _ON_CLUSTER = "1"
 _ATTEMPTS = 20  # of a call that Redis keeps refusing while its slot migrates
 
@@ -30,6 +31,11 @@ _pack = msgspec.msgpack.Encoder().encode
 def lua_string(data: bytes) -> msgspec.Raw:
     """Bytes for a job's arguments. Redis's MessagePack predates the type for bytes."""
     return msgspec.Raw(b"\xdb" + len(data).to_bytes(4) + data)
+
+
+def packed(arguments: Any) -> msgspec.Raw:
+    """A job's arguments, packed now so that what they were made of need not be kept."""
+    return msgspec.Raw(_pack(arguments))
 
 
 class Script:
@@ -62,8 +68,9 @@ class Connection:
         with outage():
             if self.nodes.sharded:
                 return await self._run_by_slot(script, jobs)
-            replies: list[Any] = (await self._send(script, [0], [_call(script, jobs)]))[0]
-            return replies
+            starts = range(0, len(jobs), _JOBS_PER_CALL)
+            calls = [_call(script, jobs[start : start + _JOBS_PER_CALL]) for start in starts]
+            return list(chain(*await self._send(script, [0] * len(calls), calls)))
 
     def slot(self, key: str) -> int:
         return key_slot(key.encode()) if self.nodes.sharded else 0

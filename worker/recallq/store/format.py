@@ -4,12 +4,12 @@ A deck is one string: a header, its log, a trailer, and zeros as room to grow. S
 piece, and an answer overwrites only the trailer and what follows it.
 """
 
+import math
 import struct
 from typing import Final
 from zlib import crc32
 
 import msgspec
-import numpy as np
 
 from recallq.deck.erasure import Erasures
 from recallq.deck.values import Deck, Learner
@@ -51,7 +51,7 @@ class StoredDeck(msgspec.Struct, frozen=True, gc=False):
     refresh_at: float = 0.0  # when its booking falls due; 0 unless this replica made and owns that
 
 
-class StoredLearner(msgspec.Struct, frozen=True, gc=False):
+class StoredLearner(msgspec.Struct, gc=False):
     learner: Learner
     value: bytes  # of their key, empty if there is none: a write checks that Redis still has it
     decks: dict[str, StoredDeck]  # some of their decks, by set id
@@ -69,8 +69,7 @@ _decode_booked = msgspec.msgpack.Decoder(Booked).decode
 
 
 def encode_learner(learner: Learner, version: bytes) -> bytes:
-    profile = learner.profile.tobytes()
-    return pack(_LearnerValue(version, learner.erased_until, profile, learner.erasures))
+    return pack(_LearnerValue(version, learner.erased_until, learner.profile, learner.erasures))
 
 
 def decode_learner(user_id: str, value: bytes) -> Learner:
@@ -82,25 +81,25 @@ def decode_learner(user_id: str, value: bytes) -> Learner:
     erasures = stored.erasures
     if erasures is None and stored.erased_until:
         erasures = Erasures(dated_until=stored.erased_until)
-    profile = np.frombuffer(stored.profile, count=len(stored.profile) // 8).copy()
-    if not np.isfinite(profile).all():
-        profile = profile[:0]
+    numbers = struct.unpack_from(f"<{len(stored.profile) // 8}d", stored.profile)
+    profile = stored.profile if all(map(math.isfinite, numbers)) else b""
     return Learner(user_id, profile, erasures, stored.erased_until)
 
 
-def encode_deck(log: bytes, booked: Booked, stored: Extent | None) -> tuple[int, bytes, Extent]:
+def encode_deck(new: bytes, booked: Booked, stored: Extent | None) -> tuple[int, bytes, Extent]:
     """Where to write in the deck's string, what to write, and what the string then holds.
 
-    `log` must begin with what is `stored`. If nothing is, the result is the whole string.
+    `new` is the part of the log after what is `stored`. If nothing is, it gives the whole string.
     """
     if stored:
         offset = len(HEADER) + stored.log_size
-        new = log[stored.log_size :]
+        log_size = stored.log_size + len(new)
         log_checksum = crc32(new, stored.log_checksum)
     else:
         offset = 0
-        new = HEADER + log
-        log_checksum = crc32(log)
+        log_size = len(new)
+        log_checksum = crc32(new)
+        new = HEADER + new
     booking = pack(booked)
     data = new + booking + _TRAILER_END.pack(len(booking), crc32(booking, log_checksum), 1)
 
@@ -108,7 +107,7 @@ def encode_deck(log: bytes, booked: Booked, stored: Extent | None) -> tuple[int,
     if offset + len(data) > length:
         length = _roomy_length(offset + len(data))
         data = data.ljust(length - offset, b"\0")
-    return offset, data, Extent(len(log), log_checksum, length)
+    return offset, data, Extent(log_size, log_checksum, length)
 
 
 def decode_deck(data: bytes) -> DecodedDeck:

@@ -29,7 +29,7 @@ from recallq.store.sets import SetStore
 _MATCHES_NOTHING: Final = b"?"  # as a learner's value, it makes their next write lose
 
 # The work and memory that a byte of a set's definition brings, in bytes of a log.
-_SET_WEIGHT: Final = 16
+_SET_WEIGHT: Final = 32
 
 DeckId = tuple[str, str]  # user id, set id
 

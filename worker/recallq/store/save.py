@@ -3,7 +3,8 @@
 Planning a write alters nothing. What it returns counts as stored only once `save` says so.
 """
 
-import os
+import itertools
+import secrets
 from collections.abc import Collection, Sequence
 from typing import Any, Final
 
@@ -13,7 +14,7 @@ from recallq.deck.erase import Erased
 from recallq.deck.rank import FOREVER, Queue
 from recallq.deck.update import Change
 from recallq.deck.values import Deck, Learner
-from recallq.store.connection import Connection, Script, lua_string
+from recallq.store.connection import Connection, Job, Script, lua_string, packed
 from recallq.store.format import (
     Booked,
     DecodedDeck,
@@ -52,10 +53,11 @@ class _LearnerJob(msgspec.Struct, gc=False, array_like=True):
 
 
 class Write(msgspec.Struct, gc=False):
-    keys: list[str]
-    job: _LearnerJob
-    result: StoredLearner  # with the decks that are written
-    rebooking: Rebooking | None = None
+    job: Job  # ready to send
+    learner: Learner
+    value: bytes  # of the learner's key
+    decks: tuple[StoredDeck, ...]
+    rebooking: Rebooking | None
 
 
 class Saver:
@@ -65,6 +67,8 @@ class Saver:
         self._keys = keys
         self._schedule = schedule
         self._model = model
+        # Versions start at random, so that none comes round again after a failover or a restart.
+        self._versions = itertools.count(secrets.randbits(8 * _VERSION_BYTES - 1))
 
     def plan(
         self,
@@ -79,40 +83,47 @@ class Saver:
         `shard` is the one from which its events came, or None if it is only a refresh. `spent` are
         bookings that this write uses up.
         """
-        write = self._begin(stored.value, change.learner, announce=shard is not None)
-        if spent:
-            write.rebooking = Rebooking(change.learner, now, spent)
+        rebooking = Rebooking(change.learner, now, spent) if spent else None
+        jobs = []
+        decks = []
         for deck, queue in zip(change.decks, change.queues, strict=True):
-            set_id = deck.log.set_id
-            before = stored.decks[set_id]
+            log = deck.log
+            before = stored.decks[log.set_id]
             booked, refresh_at = before.booked, before.refresh_at
-            if deck.log.data and _needs_booking(before, now + queue.true_for, spent):
-                write.rebooking = write.rebooking or Rebooking(change.learner, now)
+            due_at = now + queue.true_for
+            if log.size and _needs_booking(before, due_at, spent):
+                rebooking = rebooking or Rebooking(change.learner, now)
                 owner = self._owner(booked, shard)
-                due_at = now + queue.true_for
-                booked = write.rebooking.move(set_id, booked, refresh_at, owner, due_at)
+                booked = rebooking.move(log.set_id, booked, refresh_at, owner, due_at)
                 refresh_at = due_at if owner in self.own_shards else 0.0
 
-            job, extent = self._add_deck(write, set_id, deck.log.data, booked, before.extent)
-            job.status = encode_status(status_of(deck, queue, self._model, now)).decode()
-            job.queue = _scores_and_members(queue)
-            write.result.decks[set_id] = StoredDeck(deck, booked, extent, refresh_at)
-        return write
+            new = log.data_after(before.extent.log_size if before.extent else 0)
+            deck_job, extent = _deck_job(log.set_id, new, booked, before.extent)
+            deck_job.status = encode_status(status_of(deck, queue, self._model, now)).decode()
+            deck_job.queue = _scores_and_members(queue)
+            jobs.append(deck_job)
+            decks.append(StoredDeck(deck, booked, extent, refresh_at))
+
+        job, value = self._learner_job(stored.value, change.learner, jobs, shard is not None)
+        return Write(job, change.learner, value, tuple(decks), rebooking)
 
     def plan_erasure(
         self, stored: WholeLearner, erased: Erased, now: float, spent: Collection[Booking]
     ) -> Write:
         """A deck that is left keeps its queue, and is booked for a refresh at once."""
-        write = self._begin(stored.value, erased.learner, announce=True)
-        rebooking = write.rebooking = Rebooking(erased.learner, now, spent)
+        rebooking = Rebooking(erased.learner, now, spent)
+        jobs = []
         for set_id, log in erased.logs.items():
             before = stored.decks[set_id]
             booked = before.booked if isinstance(before, DecodedDeck) else Booked()
             rebooking.cancel(set_id, booked, stored.learner.erased_until)
             if log:
                 booked = rebooking.move(set_id, Booked(), 0.0, booked.shards[-1], now)
-            self._add_deck(write, set_id, log, booked, None)
-        return write
+            deck_job, _ = _deck_job(set_id, log, booked, None)
+            jobs.append(deck_job)
+
+        job, value = self._learner_job(stored.value, erased.learner, jobs, announce=True)
+        return Write(job, erased.learner, value, (), rebooking)
 
     async def save(self, writes: Sequence[Write]) -> list[bool]:
         """Whether each was saved. One is not if another writer has reached its learner first.
@@ -120,35 +131,23 @@ class Saver:
         After an OutageError or a DamagedStateError, any of them may have been saved.
         """
         await self._schedule.prepare([each.rebooking for each in writes if each.rebooking])
-        replies = await self._connection.run(_SAVE, [(each.keys, each.job) for each in writes])
-        saved = [each for each, reply in zip(writes, replies, strict=True) if reply]
+        replies = await self._connection.run(_SAVE, [each.job for each in writes])
+        saved = itertools.compress(writes, replies)
         await self._schedule.finish([each.rebooking for each in saved if each.rebooking])
         return list(map(bool, replies))
 
-    def _begin(self, expected: bytes, learner: Learner, announce: bool) -> Write:
-        # The version is random, so that it cannot come round again after a failover.
-        value = encode_learner(learner, os.urandom(_VERSION_BYTES))
-        job = _LearnerJob(lua_string(expected), lua_string(value), announce, [])
-        return Write([self._keys.learner(learner.user_id)], job, StoredLearner(learner, value, {}))
-
-    def _add_deck(
-        self, write: Write, set_id: str, log: bytes, booked: Booked, stored: Extent | None
-    ) -> tuple[_DeckJob, Extent | None]:
-        """Have the write bring a deck's string from `stored` to `log`, or delete an empty deck."""
-        user_id = write.result.learner.user_id
-        job, extent = _DeckJob(set_id, "delete"), None
-        if log:
-            job.offset, data, extent = encode_deck(log, booked, stored)
-            job.data = lua_string(data)
-            if stored is None:
-                job.action = "replace"
-            else:
-                job.action = "patch" if extent.length == stored.length else "grow"
-        write.job.decks.append(job)
-        write.keys += self._keys.of_deck(user_id, set_id)
-        if job.action in ("replace", "delete"):
-            write.keys.append(self._keys.sets_of(user_id))
-        return job, extent
+    def _learner_job(
+        self, expected: bytes, learner: Learner, decks: list[_DeckJob], announce: bool
+    ) -> tuple[Job, bytes]:
+        """The job, and the value that it gives the learner's key."""
+        keys = [self._keys.learner(learner.user_id)]
+        for deck in decks:
+            keys += self._keys.of_deck(learner.user_id, deck.set_id)
+            if deck.action in ("replace", "delete"):
+                keys.append(self._keys.sets_of(learner.user_id))
+        value = encode_learner(learner, next(self._versions).to_bytes(_VERSION_BYTES))
+        job = _LearnerJob(lua_string(expected), lua_string(value), announce, decks)
+        return (keys, packed(job)), value
 
     def _owner(self, booked: Booked, shard: int | None) -> int:
         """A deck stays with its shard while this replica owns that, and then follows its events."""
@@ -156,6 +155,19 @@ class Saver:
             return booked.shards[-1]
         assert shard is not None  # a deck that has a log has been booked
         return shard
+
+
+def _deck_job(
+    set_id: str, new: bytes, booked: Booked, stored: Extent | None
+) -> tuple[_DeckJob, Extent | None]:
+    """Append `new` to what is `stored` of a log. A deck that has neither is deleted."""
+    if not (stored or new):
+        return _DeckJob(set_id, "delete"), None
+    offset, data, extent = encode_deck(new, booked, stored)
+    action = "replace"
+    if stored:
+        action = "patch" if extent.length == stored.length else "grow"
+    return _DeckJob(set_id, action, offset, lua_string(data)), extent
 
 
 def horizon(stored: StoredDeck, now: float) -> float:
@@ -167,7 +179,7 @@ def horizon(stored: StoredDeck, now: float) -> float:
 def _needs_booking(stored: StoredDeck, true_until: float, spent: Collection[Booking]) -> bool:
     if abs(true_until - stored.refresh_at) > 0.001:
         return True
-    return any(booking.ticket == stored.booked.ticket for booking in spent)
+    return bool(spent) and any(booking.ticket == stored.booked.ticket for booking in spent)
 
 
 def _scores_and_members(queue: Queue) -> list[float | str]:
