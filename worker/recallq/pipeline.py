@@ -14,6 +14,7 @@ import structlog
 
 from recallq.compiled import CODE_VERSION
 from recallq.deck.erase import erase
+from recallq.deck.log import PartialLogError
 from recallq.deck.rank import Rules
 from recallq.deck.rehearsal import rehearse
 from recallq.deck.update import DeckInput, Lessons, Report, update
@@ -105,7 +106,8 @@ class Pipeline:
     async def run_slice(self, tasks: deque[Task]) -> list[Refused]:
         """Do the first few tasks, and remove them. Hold the lock.
 
-        A task that loses a race or may have caused a failure goes back, to be tried again.
+        A task goes back to be tried again if it loses a race, may have caused a failure, or needs
+        entries that the cache does not keep.
         """
         await self.ownership()
         candidates = next_candidates(tasks)
@@ -135,24 +137,28 @@ class Pipeline:
 
         now = self.clock()
         rules = self._rules()
-        reports = []
-        writes = []
+        again = []
+        planned = []
         for task, stored in zip(tasks, loaded.learners, strict=True):
-            change = update(stored.learner, _inputs(task, stored, now), rules, now)
-            reports.append(change.report)
-            writes.append(self._saver.plan(stored, change, now, task.shard, task.spent))
+            try:
+                change = update(stored.learner, _inputs(task, stored, now), rules, now)
+            except PartialLogError:
+                self._cache.drop([task.user_id])
+                again.append(task)
+            else:
+                write = self._saver.plan(stored, change, now, task.shard, task.spent)
+                planned.append((task, change.report, write))
 
         self.writes += 1
-        are_saved = await self._saver.save(writes)
+        are_saved = await self._saver.save([write for _, _, write in planned])
 
-        again = []
         refused: list[Refused] = []
-        for task, report, write, is_saved in zip(tasks, reports, writes, are_saved, strict=True):
+        for (task, report, write), is_saved in zip(planned, are_saved, strict=True):
             if is_saved:
                 refused += self._after_save(task, report, write)
             else:
                 again.append(self._after_loss(task, write))
-        if tasks[0].shard is not None:
+        if planned and tasks[0].shard is not None:
             self._fuse.note_success()
         await back_off(max((task.losses for task in again), default=0))
         return len(tasks), again, refused

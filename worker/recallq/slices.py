@@ -89,8 +89,8 @@ def _how_many_fit(
     for count, task in enumerate(tasks):
         for set_id in task.decks:
             weight = weights.get((task.user_id, set_id)) if weights else None
-            if weight is None:  # It is in memory, and seldom needs folding again.
-                weight = held[task.user_id].decks[set_id].deck.log.size // 4
+            if weight is None:  # It is in memory, so it need not be read or folded.
+                weight = held[task.user_id].decks[set_id].deck.size // 4
             total += weight
         if count and total > MOST_WEIGHT:
             return count

@@ -52,6 +52,20 @@ async def test_the_outcome_accounts_for_every_event(rig):
     assert (len(predicted), observed.tolist()) == (2, [1, 1])
 
 
+async def test_a_cached_deck_is_read_again_only_when_it_must_be_folded_again(rig, monkeypatch):
+    engine, read_strings, reads = rig.engine(), rig.connection.read_strings, []
+    await rig.apply(engine, [answer("a", 5), answer("a", 5, user="bo")])
+
+    async def noting(groups):
+        reads.extend(key for keys in groups for key in keys if ":deck:" in key)
+        return await read_strings(groups)
+
+    monkeypatch.setattr(rig.connection, "read_strings", noting)
+    outcome = await rig.apply(engine, [answer("b", 6), answer("b", 4, user="bo")])
+    assert reads == [rig.keys.deck("bo", "s")]
+    assert (outcome.applied, outcome.late, outcome.conflicts) == (2, 1, 0)
+
+
 @pytest.mark.parametrize("applied", [False, True])
 async def test_a_failed_write_can_be_repeated(rig, monkeypatch, applied):
     engine, run = rig.engine(), rig.connection.run

@@ -27,10 +27,13 @@ from recallq.events.event import MAX_TERMS_PER_DECK, OPEN, UNDO, VIEW, BadEventE
 from recallq.models.protocol import Answers, Bools, Ints
 
 MAX_EVENTS_PER_DECK: Final = 1_000_000
-_MOST_NEWER_BYTES: Final = 2048
 _HASH_BYTES: Final = 4
 
 Refusal = tuple[Event, BadEventError]
+
+
+class PartialLogError(Exception):
+    """The work needs entries that the log has let go of. Read it again, whole."""
 
 
 class Log(msgspec.Struct, frozen=True, gc=False):
@@ -38,24 +41,26 @@ class Log(msgspec.Struct, frozen=True, gc=False):
 
     user_id: str
     set_id: str
-    older: bytes  # The entries are in two parts, so that adding one copies only the short part.
-    newer: bytes
+    held: bytes  # the last of its entries: all of them, unless it has let some go
     rows: dict[str, int]  # by term id, in the order of the rows, which carries no meaning
     id_hashes: bytes  # a uint32 for each event
     latest_at: int  # of an answer or a view, in epoch microseconds
-    size: int  # bytes in both parts
+    size: int  # the bytes of all of its entries
 
     @property
     def data(self) -> bytes:
-        return self.older + self.newer
+        """All of its entries."""
+        if len(self.held) < self.size:
+            raise PartialLogError
+        return self.held
 
     @property
     def event_count(self) -> int:
         return len(self.id_hashes) // _HASH_BYTES
 
     def data_after(self, start: int) -> bytes:
-        in_newer = start - (self.size - len(self.newer))
-        return self.newer[in_newer:] if in_newer >= 0 else self.older[start:] + self.newer
+        let_go = self.size - len(self.held)
+        return self.held[start - let_go :] if start >= let_go else self.data[start:]
 
     def events(self, entries: Entries | None = None) -> list[Event]:
         """Those of some of its entries, or else all."""
@@ -80,7 +85,7 @@ def read_log(user_id: str, set_id: str, data: bytes = b"") -> tuple[Log, Entries
     times = entries.table["microseconds"][entries.table["kind"] <= VIEW]
     latest_at = int(times.max(initial=0))
     id_hashes = entries.id_hashes.tobytes()
-    return Log(user_id, set_id, data, b"", rows, id_hashes, latest_at, len(data)), entries
+    return Log(user_id, set_id, data, rows, id_hashes, latest_at, len(data)), entries
 
 
 def write_log(user_id: str, set_id: str, events: Sequence[Event]) -> bytes:
@@ -215,12 +220,10 @@ def _encode(
 
 
 def _longer(log: Log, rows: dict[str, int], added: Entries, latest_at: int) -> Log:
-    older, newer = log.older, log.newer + added.data
-    if len(newer) > _MOST_NEWER_BYTES:
-        older, newer = older + newer, b""
+    held = log.held + added.data
     id_hashes = log.id_hashes + added.id_hashes.tobytes()
     size = log.size + len(added.data)
-    return Log(log.user_id, log.set_id, older, newer, rows, id_hashes, latest_at, size)
+    return Log(log.user_id, log.set_id, held, rows, id_hashes, latest_at, size)
 
 
 def _is_repeated(values: Ints) -> Bools:

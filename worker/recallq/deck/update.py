@@ -63,7 +63,8 @@ def table_of(lessons: Sequence[Lessons]) -> Floats:
 def update(learner: Learner, inputs: Sequence[DeckInput], rules: Rules, now: float) -> Change:
     """Add events to some of a learner's decks, and rank each of those decks at the time `now`.
 
-    Each deck's catalog must include the terms of its arrivals.
+    Each deck's catalog must include the terms of its arrivals. Raises PartialLogError if a deck
+    must be folded again, and has let go of its entries.
     """
     change = Change(learner, [], [], Report())
     for each in inputs:

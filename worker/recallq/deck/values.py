@@ -5,6 +5,7 @@ Arrays that change with each answer are kept as bytes, which are one object in m
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from recallq.deck.catalog import Catalog
 from recallq.deck.erasure import Erasures
@@ -44,7 +45,12 @@ class Deck(msgspec.Struct, frozen=True, gc=False):
     @property
     def size(self) -> int:
         """Bytes of memory, roughly."""
-        return 1500 + self.log.size * 9 // 8 + len(self.states) + 50 * len(self.log.rows)
+        log = self.log
+        return 1500 + len(log.held) + len(log.id_hashes) + len(self.states) + 50 * len(log.rows)
+
+    def without_entries(self) -> "Deck":
+        """Half the memory. It can still be ranked, and take new answers that come in order."""
+        return replace(self, log=replace(self.log, held=b""))
 
     def state_array(self) -> State:
         return np.frombuffer(self.states, self.catalog.initial_states.dtype)

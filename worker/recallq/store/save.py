@@ -102,7 +102,7 @@ class Saver:
             deck_job.status = encode_status(status_of(deck, queue, self._model, now)).decode()
             deck_job.queue = _scores_and_members(queue)
             jobs.append(deck_job)
-            decks.append(StoredDeck(deck, booked, extent, refresh_at))
+            decks.append(StoredDeck(deck.without_entries(), booked, extent, refresh_at))
 
         job, value = self._learner_job(stored.value, change.learner, jobs, shard is not None)
         return Write(job, change.learner, value, tuple(decks), rebooking)
