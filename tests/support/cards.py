@@ -4,7 +4,7 @@ import numpy as np
 
 from recallq.events.event import VIEW
 from recallq.models.answers import recall_at
-from recallq.models.protocol import ANSWER_DTYPE, History, Question
+from recallq.models.protocol import ANSWER_DTYPE, Asking, History
 
 START = 1_800_000_000.0  # epoch seconds
 MINUTE, HOUR, DAY, YEAR = 60.0, 3600.0, 86400.0, 365.25 * 86400.0
@@ -40,7 +40,7 @@ def stepped(model, states, one_each):
 
 def recall_of(model, state, after, direction=0, **question):
     """Each row's recall `after` seconds from START."""
-    return recall_at(model, state, Question(direction, **question), START + after)
+    return recall_at(model, state, Asking(direction, **question), START + after)
 
 
 def simulated_history(model, learners, terms, rounds, gaps=(MINUTE, 30 * DAY)):

@@ -50,6 +50,11 @@ def test_time_is_the_callers(local):
     assert recall(T + 2) > recall(T + 86400) > recall(T + 1e7)
 
 
+def test_a_count_that_is_no_number_is_refused_by_name(local):
+    with pytest.raises(RecallqError, match="count: should be a whole number; got 's'"):
+        local.weakest("ana", "s", now=T)
+
+
 def test_an_invalid_event_stops_its_whole_batch(local):
     with pytest.raises(RecallqError, match="correct"):
         local.apply([answer("perro"), answer("gato", "perhaps")], now=T + 1)

@@ -20,7 +20,7 @@ from recallq.deck.catalog import Catalog
 from recallq.deck.erase import erase
 from recallq.deck.explain import explain
 from recallq.deck.fold import fold_log
-from recallq.deck.log import Refusal, read_log
+from recallq.deck.log import RefusedEvent, read_log
 from recallq.deck.rank import Queue, Rules, rank, scoring_time
 from recallq.deck.update import DeckInput, Lessons, Report, ability_of, table_of, update
 from recallq.deck.values import Deck, Learner
@@ -79,7 +79,7 @@ class Local:
         self._next_offset += len(arrivals)
 
         lessons: list[Lessons] = []
-        refused: list[Refusal] = []
+        refused: list[RefusedEvent] = []
         for task in tasks_for_arrivals(arrivals):
             if task.erasure:
                 self._erase(task.erasure, now)

@@ -14,6 +14,7 @@ import structlog
 
 from recallq.compiled import CODE_VERSION
 from recallq.deck.erase import erase
+from recallq.deck.erasure import EVERY_PARTITION
 from recallq.deck.log import PartialLogError
 from recallq.deck.rank import Rules
 from recallq.deck.rehearsal import rehearse
@@ -46,7 +47,7 @@ FAILED_REFRESH_SECONDS: Final = 600  # until a refresh that has failed is tried 
 _SETS_AT_ONCE: Final = 32  # each may replace a definition of a megabyte
 _LESSONS_WORTH_A_STEP: Final = 200  # fewer wait for the `share` job, as learning has a fixed cost
 
-Refused = tuple[Arrival, BadEventError]
+RefusedArrival = tuple[Arrival, BadEventError]
 
 
 class Pipeline:
@@ -88,13 +89,13 @@ class Pipeline:
 
     async def apply(
         self, arrivals: Sequence[Arrival], on_progress: Callable[[], None] = lambda: None
-    ) -> list[Refused]:
+    ) -> list[RefusedArrival]:
         """Returns once every event is in Redis or refused. Each partition's come in its order.
 
         It takes the lock slice by slice. Raises the exception of a bug that hits everyone.
         """
         tasks = deque(tasks_for_arrivals(arrivals))
-        refused: list[Refused] = []
+        refused: list[RefusedArrival] = []
         while tasks:
             async with self.lock:
                 refused += await self.run_slice(tasks)
@@ -103,7 +104,7 @@ class Pipeline:
             on_progress()
         return refused
 
-    async def run_slice(self, tasks: deque[Task]) -> list[Refused]:
+    async def run_slice(self, tasks: deque[Task]) -> list[RefusedArrival]:
         """Do the first few tasks, and remove them. Hold the lock.
 
         A task goes back to be tried again if it loses a race, may have caused a failure, or needs
@@ -111,7 +112,7 @@ class Pipeline:
         """
         await self.ownership()
         candidates = next_candidates(tasks)
-        refused: list[Refused] = []
+        refused: list[RefusedArrival] = []
         try:
             if candidates[0].erasure:
                 done, again = 1, await self._erase(candidates[0])
@@ -128,7 +129,7 @@ class Pipeline:
         tasks.extendleft(reversed(again))
         return refused
 
-    async def _update(self, candidates: list[Task]) -> tuple[int, list[Task], list[Refused]]:
+    async def _update(self, candidates: list[Task]) -> tuple[int, list[Task], list[RefusedArrival]]:
         """Returns how many tasks it took on, those to try again, and the events it refused."""
         loaded = await load_slice(candidates, self._cache, self._loader, self.sets)
         tasks = candidates[: len(loaded.learners)]
@@ -152,7 +153,7 @@ class Pipeline:
         self.writes += 1
         are_saved = await self._saver.save([write for _, _, write in planned])
 
-        refused: list[Refused] = []
+        refused: list[RefusedArrival] = []
         for (task, report, write), is_saved in zip(planned, are_saved, strict=True):
             if is_saved:
                 refused += self._after_save(task, report, write)
@@ -181,9 +182,15 @@ class Pipeline:
             await back_off(task.losses + 1)
             return [self._after_loss(task, write)]
         self._tally.applied += 1
-        return tasks_for_decks((task.user_id, set_id) for set_id, log in erased.logs.items() if log)
+        left = [(task.user_id, set_id) for set_id, log in erased.logs.items() if log]
+        following = tasks_for_decks(left)
+        if task.erasure.partition != EVERY_PARTITION:
+            # Set edits reach the decks of a replica's own shards, so one that it ranks joins them.
+            for each in following:
+                each.shard = task.erasure.partition
+        return following
 
-    def _after_save(self, task: Task, report: Report, write: Write) -> Sequence[Refused]:
+    def _after_save(self, task: Task, report: Report, write: Write) -> Sequence[RefusedArrival]:
         """Count the task's change as stored. Returns the events that it refused."""
         self._cache.put(write, is_active=task.shard is not None)
         self._tally.add(report)
@@ -207,7 +214,7 @@ class Pipeline:
 
     async def _isolate(
         self, tasks: list[Task], error: Exception
-    ) -> tuple[list[Task], list[Refused]]:
+    ) -> tuple[list[Task], list[RefusedArrival]]:
         """After a slice fails: the tasks to try one by one, or else the events to refuse."""
         self._cache.drop(task.user_id for task in tasks)
         if not tasks[0].is_suspect:

@@ -14,7 +14,7 @@ from recallq.events.decode import event_from_json
 from recallq.events.writing import event_fields
 from recallq.models.adaptive import Adaptive
 from recallq.models.answers import as_answers, recall_at
-from recallq.models.protocol import Question
+from recallq.models.protocol import Asking
 from tests.support.events import START, answer, random_log, undo, view, with_sources
 from tests.support.node import run_node
 
@@ -37,7 +37,7 @@ def python_recalls(messages):
         state = MODEL.initial([term])
         MODEL.fold(state, as_answers(events), np.zeros(len(events), int))
         for direction in {event.direction for event in events}:
-            recalls[term, direction] = recall_at(MODEL, state, Question(direction), NOW).item()
+            recalls[term, direction] = recall_at(MODEL, state, Asking(direction), NOW).item()
     return recalls
 
 

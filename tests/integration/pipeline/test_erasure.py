@@ -3,7 +3,9 @@ import random
 import pytest
 
 from recallq.errors import OutageError
-from tests.support.events import answer, erasure, random_log
+from recallq.events.event import TermSet
+from recallq.store import save
+from tests.support.events import answer, erasure, opening, random_log
 
 USER = "the-learner"
 
@@ -64,3 +66,33 @@ async def test_an_erasure_that_is_cut_short_is_finished_by_a_refresh(rig, monkey
             await rig.apply(engine, [erasure(5500, USER)])
     await rig.settle(engine, 61)
     assert await traces(rig) == [rig.keys.learner(USER)]
+
+
+async def test_a_first_write_that_never_happened_leaves_no_listing(rig, monkeypatch):
+    engine, run = rig.engine(), rig.connection.run
+
+    async def fail_to_save(script, parts):
+        if script is save._SAVE:
+            raise OutageError("down")
+        return await run(script, parts)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(rig.connection, "run", fail_to_save)
+        with pytest.raises(OutageError):
+            await rig.apply(engine, [answer("a", 5990, user=USER)])
+    await rig.settle(engine, 61)
+    await rig.apply(engine, [erasure(6000, USER)])
+    assert await traces(rig) == [rig.keys.learner(USER)]
+
+
+async def test_a_set_edit_reaches_what_another_replica_left_of_a_deck(rig):
+    first, second = rig.engine(shards=[0]), rig.engine(shards=[1])
+    await rig.define(first, "s", TermSet("s", ("old",)))
+    await rig.apply(first, [answer("old", 5), opening(200)], shard=0)
+    await rig.apply(second, [opening(200, user="bo")], shard=1)
+    await rig.settle(second)
+    await rig.define(first, "s", TermSet("s", ("new",)))
+    await rig.settle(first)
+    await rig.apply(second, [erasure(100)], shard=1)
+    await rig.settle(second)
+    assert await rig.terms() == ["new"]

@@ -28,7 +28,7 @@ class Topic:
     def mirrored(self):
         """On another cluster, where each offset is far higher."""
         return [
-            replace(each, topic=2, offset=each.offset + 1000, by_broker=False)
+            replace(each, topic_id=2, offset=each.offset + 1000, by_broker=False)
             for each in self.records
         ]
 
@@ -162,3 +162,54 @@ async def test_a_replay_over_a_record_with_only_a_time_keeps_later_answers(rig, 
     await consume(rig.engine(), [each for each in topic.records if each.event.kind != ERASE])
     await consume(rig.engine(), topic.records)
     assert await stored_terms(rig) == ["after"]
+
+
+async def test_a_slow_clock_erases_what_came_after_a_dated_erasure(rig):
+    topic = Topic()
+    topic.publish(erasure(NOW - 10), stamp=microseconds(NOW))
+    topic.publish(answer("before", NOW + 10))
+    topic.publish(erasure(NOW - 40))
+    topic.publish(answer("after", NOW + 30))
+    for _ in range(2):
+        await consume(rig.engine(), topic.records)
+        assert await stored_terms(rig) == ["after"]
+
+
+async def test_many_erasures_from_a_fast_clock_block_no_later_answer_or_erasure(rig):
+    topic = Topic()
+    for number in range(40):
+        topic.publish(erasure(rig.seconds + HOUR + number))
+    topic.publish(answer("between", rig.seconds + 0.2))
+    await consume(rig.engine(), topic.records)
+    assert await stored_terms(rig) == ["between"]
+
+    topic.publish(erasure(rig.seconds + 0.5))
+    topic.publish(answer("after", rig.seconds + 0.8))
+    for _ in range(2):
+        await consume(rig.engine(), topic.records)
+        assert await stored_terms(rig) == ["after"]
+
+
+async def test_a_copy_that_lags_behind_a_switch_to_the_brokers_stamps_keeps_later_answers(rig):
+    first = Arrival(erasure(NOW), 0, 1, 1, microseconds(NOW), by_broker=False)
+    later = Arrival(answer("after", NOW + 500), 0, 2, 1, microseconds(NOW + 500), by_broker=True)
+    await consume(rig.engine(), [first, later, replace(first, partition=1)], batch=1)
+    assert await stored_terms(rig) == ["after"]
+
+
+async def test_the_command_finishes_what_a_worker_has_begun(rig):
+    topic = Topic()
+    topic.publish(answer("fast", NOW + HOUR), partition=1)
+    topic.publish(erasure(NOW), partition=0)
+    topic.publish(answer("after", NOW + 5), partition=0)
+    by_command = Arrival(erasure(NOW), EVERY_PARTITION, stamp=microseconds(NOW), by_broker=False)
+    await consume(rig.engine(), [*topic.records, by_command])
+    assert await stored_terms(rig) == ["after"]
+
+
+async def test_the_time_of_an_erased_answer_is_not_kept(rig):
+    topic = Topic()
+    topic.publish(answer("a", 1234))
+    topic.publish(erasure(NOW - 50), stamp=microseconds(NOW))
+    await consume(rig.engine(), topic.records)
+    assert msgpack.packb(microseconds(1234)) not in await rig.redis.get(rig.keys.learner("ana"))

@@ -162,6 +162,13 @@ def test_a_full_deck_refuses_new_events_and_still_knows_its_own(monkeypatch):
     assert (again.extension.refused, again.extension.duplicates, deck.turns) == ([], 3, 3)
 
 
+def test_a_deck_with_too_many_bytes_refuses_new_events(monkeypatch):
+    monkeypatch.setattr(deck_log, "MAX_LOG_MB", 1 / 2**20)
+    deck, (_, second) = build([[answer("a", 1)], [answer("a", 2)]])
+    ((_, error),) = second.extension.refused
+    assert (error.reason, deck.turns) == ("too_large", 1)
+
+
 def test_folding_leaves_the_deck_that_it_was_given_as_it_was():
     events = random_log(random.Random(1), 60)
     deck, _ = build([events[:30]])

@@ -25,27 +25,29 @@ async def erase(settings: Settings, user_id: str) -> None:
     message = msgspec.json.encode({"type": "erase", "user_id": user_id})
     event = event_from_json(message, received=time.time_ns() // 1000)  # refuses a wrong id
     async with inspect(settings) as inspector:
-        stamp = await _publish(settings, user_id, message)
+        stamp, by_broker = await _publish(settings, user_id, message)
         model, learn = inspector.served
         as_served = settings.model_copy(update={"learn": learn})
         pipeline = Pipeline(inspector.connection, as_served, model)
-        erasure = Arrival(event._replace(at=stamp), EVERY_PARTITION, stamp=stamp)
+        erasure = Arrival(
+            event._replace(at=stamp), EVERY_PARTITION, stamp=stamp, by_broker=by_broker
+        )
         refused = await pipeline.apply([erasure])
     for _, error in refused:
         raise RecallqError(f"The erasure is in Kafka, but could not be applied: {error}")
 
 
-async def _publish(settings: Settings, user_id: str, message: bytes) -> int:
-    """Returns the record's time, in epoch microseconds."""
+async def _publish(settings: Settings, user_id: str, message: bytes) -> tuple[int, bool]:
+    """Returns the record's time, in epoch microseconds, and whether the broker gave it."""
     now_ms = time.time_ns() // 1_000_000
     async with Producer(settings) as producer:
         sent = await producer.send_event(user_id, message, now_ms)
         if sent.timestamp_type == STAMPED_BY_BROKER:
-            return int(sent.timestamp) * 1000
+            return int(sent.timestamp) * 1000, True
         # Here only its place in a partition tells what came before the erasure, and the platform's
         # producers may put this learner in any.
         others = set(await producer.event_partitions()) - {sent.partition}
         await asyncio.gather(
             *(producer.send_event(user_id, message, now_ms, partition=each) for each in others)
         )
-    return now_ms * 1000
+    return now_ms * 1000, False

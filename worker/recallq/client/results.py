@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from numbers import Integral
 from typing import NamedTuple
 
 from recallq.errors import RecallqError
@@ -54,5 +55,7 @@ def definition_of(set_id: str, terms: Sequence[str], directions: Sequence[str]) 
 
 
 def check_count(count: int | None, name: str = "count") -> None:
+    if not isinstance(count, Integral | None):
+        raise RecallqError(f"{name}: should be a whole number; got {count!r}")
     if count is not None and count < 1:
         raise RecallqError(f"{name}: should be at least 1; got {count}")

@@ -6,7 +6,7 @@ add kinds and fields, and `read_entries` passes over those that it does not know
 
 from collections.abc import Sequence
 from struct import Struct
-from typing import Final
+from typing import Any, Final
 
 import msgspec
 import numpy as np
@@ -41,6 +41,7 @@ _ENTRY_DTYPE: Final = np.dtype(
         ("exam_at", "i8"),
         ("out_of_order", "?"),  # whether it may not simply follow the entries before it
         ("id_form", "u1"),
+        ("start", "u4"),
         ("id_start", "u4"),
         ("id_end", "u4"),
         ("source_start", "u4"),
@@ -92,6 +93,15 @@ def read_entries(data: bytes) -> Entries:
 def read_terms(data: bytes) -> list[str]:
     """The term id of each row."""
     return [data[start:end].decode() for start, end in _find_terms(data).tolist()]
+
+
+def copy_entries(entries: Entries, terms: Sequence[str]) -> bytes:
+    """A log of only these entries, and the terms that they name. `terms` has each row's."""
+    has_term = entries.table["kind"] != OPEN
+    rows = np.zeros(len(has_term), np.int64)
+    old_rows, rows[has_term] = np.unique(entries.rows[has_term], return_inverse=True)
+    term_entries = b"".join([encode_term(terms[row]) for row in old_rows.tolist()])
+    return term_entries + _copy_events(entries.data, entries.table, rows).tobytes()
 
 
 def decode_events(entries: Entries, user_id: str, set_id: str, terms: Sequence[str]) -> list[Event]:
@@ -193,6 +203,7 @@ def _read_events(data: bytes) -> tuple[Answers, Ints, Hashes]:
 def _read_head(data: bytes, start: int, entry: np.void) -> int:
     """Returns where the id ends."""
     flags = data[start + _FLAGS_AT]
+    entry["start"] = start
     entry["kind"] = data[start + _KIND_AT]
     entry["microseconds"] = _number(data, start + _TIME_AT, 8)
     entry["at"] = entry["microseconds"] / MICROSECONDS
@@ -232,6 +243,22 @@ def _read_fields(data: bytes, first: int, end: int, entry: np.void) -> None:
             entry["source_start"] = value
             entry["source_end"] = value + size
         field = value + size
+
+
+@compiled
+def _copy_events(data: bytes, table: Answers, rows: Ints) -> NDArray[np.uint8]:
+    """These entries end to end, each with a new row."""
+    copied = np.empty(len(data), np.uint8)
+    end = 0
+    for position, entry in enumerate(table):
+        start: Any = np.int64(entry["start"])
+        size = _number(data, start, 2)
+        for place in range(size):
+            copied[end + place] = data[start + place]
+        for place in range(4):
+            copied[end + _ROW_AT + place] = rows[position] >> 8 * place & 0xFF
+        end += size
+    return copied[:end]
 
 
 @compiled

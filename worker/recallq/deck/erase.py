@@ -6,8 +6,9 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from recallq.deck.entries import copy_entries
 from recallq.deck.erasure import Erasures
-from recallq.deck.log import read_log, write_log
+from recallq.deck.log import read_log
 from recallq.deck.values import Learner
 from recallq.events.arrival import Arrival
 from recallq.events.event import MICROSECONDS
@@ -24,6 +25,7 @@ def erase(learner: Learner, logs: Mapping[str, bytes], erasure: Arrival, now: fl
     """`logs` must hold, by set id, the log of every deck that the learner has."""
     before = learner.erasures or Erasures()
     erasures, removal = before.with_erasure(erasure, int(now * MICROSECONDS))
+    erasures = erasures.after(removal)
 
     left = dict(logs)
     for set_id, data in logs.items():
@@ -34,8 +36,7 @@ def erase(learner: Learner, logs: Mapping[str, bytes], erasure: Arrival, now: fl
             continue
         memorable = np.flatnonzero(goes & (times > removal.remember_after))
         erasures = erasures.remembering(log.events(entries.at(memorable)))
-        kept = log.events(entries.at(np.flatnonzero(~goes)))
-        left[set_id] = write_log(learner.user_id, set_id, kept)
+        left[set_id] = copy_entries(entries.at(np.flatnonzero(~goes)), list(log.rows))
 
     if left == logs and erasures.until == before.until:
         return Erased(replace(learner, erasures=erasures), {})

@@ -7,7 +7,7 @@ settles it.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from hashlib import blake2b
 from typing import Final, NamedTuple
 
@@ -49,7 +49,7 @@ class Undated(msgspec.Struct, frozen=True, array_like=True):
         is_older = arrival.event.at <= self.until
         partition, offset = arrival.origin or (arrival.partition, arrival.offset)
         position = self.positions.get(partition)
-        if position is None or position.topic != arrival.topic:
+        if position is None or position.topic != arrival.topic_id:
             return is_older
         if offset > position.offset:
             return is_older and not self._is_fresh(arrival)
@@ -72,8 +72,13 @@ class Erasures(msgspec.Struct, frozen=True, array_like=True):
     dated_until: int = 0
     undated: tuple[Undated, ...] = ()
     digests: frozenset[int] = frozenset()  # of removed events that their times would not rule out
-    # Where producers stamp the records: by partition, the time of the latest event from it.
+    # By partition, the time of the latest event from it. It is needed only where producers stamp
+    # the records, or may have stamped an undated erasure.
     latest: dict[int, int] = {}
+    # Of the erasures that only `dated_until` stands for: the last in each partition, and the latest
+    # stamp among those that were undated.
+    settled: dict[int, Position] = {}
+    settled_stamp: int = 0
 
     @property
     def until(self) -> int:
@@ -91,13 +96,20 @@ class Erasures(msgspec.Struct, frozen=True, array_like=True):
         return _digest(arrival.event) in self.digests
 
     def noting(self, arrival: Arrival) -> "Erasures":
-        """After an event is stored from a record with its producer's stamp."""
+        """After an event is stored."""
+        if arrival.by_broker and not self.undated:
+            return self
         if arrival.event.at <= self.latest.get(arrival.partition, 0):
             return self
         return replace(self, latest=self.latest | {arrival.partition: arrival.event.at})
 
     def remembering(self, removed: Iterable[Event]) -> "Erasures":
         return replace(self, digests=self.digests | set(map(_digest, removed)))
+
+    def after(self, removal: Removal) -> "Erasures":
+        """Without the times of events that are gone."""
+        latest = {each: at for each, at in self.latest.items() if at > removal.until}
+        return replace(self, latest=latest)
 
     def with_erasure(self, erasure: Arrival, now: int) -> tuple["Erasures", Removal]:
         """Take in an erasure. Every record before it in its partition must have been applied.
@@ -107,33 +119,61 @@ class Erasures(msgspec.Struct, frozen=True, array_like=True):
         at = erasure.event.at
         if self.dated_until > now + _ABSURDLY_FAR:  # It would silence the learner for good.
             return replace(self, dated_until=0).with_erasure(erasure, now)
-        if at <= self.dated_until:
-            return self, Removal()
         if not _is_undated(erasure):
-            return replace(self, dated_until=at), Removal(until=at)
+            return self._with_dated(erasure)
         known = next((each for each in self.undated if each.stamp == at), None)
         if known:
             return self._with_copy(known, erasure)
+        if self._is_settled(erasure):
+            return self, Removal()
         return self._with_first(erasure, now)
+
+    def _with_dated(self, erasure: Arrival) -> tuple["Erasures", Removal]:
+        at = erasure.event.at
+        if at <= self.dated_until:
+            return self, Removal()
+        position = {erasure.partition: Position(erasure.topic_id, erasure.offset)}
+        return self._settling(at, position), Removal(until=at)
+
+    def _is_settled(self, erasure: Arrival) -> bool:
+        """Whether an undated erasure has been taken in before, though it is no longer listed."""
+        if erasure.partition == EVERY_PARTITION:
+            return False
+        last = self.settled.get(erasure.partition)
+        if last and last.topic == erasure.topic_id and erasure.offset > last.offset:
+            return False
+        return erasure.event.at <= max(self.dated_until, self.settled_stamp)
+
+    def _settling(self, until: int, positions: dict[int, Position]) -> "Erasures":
+        """With one more erasure that only `dated_until` stands for."""
+        settled = dict(self.settled)
+        for partition, position in positions.items():
+            last = settled.get(partition)
+            if not last or last.topic != position.topic or last.offset < position.offset:
+                settled[partition] = position
+        return replace(self, dated_until=max(self.dated_until, until), settled=settled)
 
     def _with_first(self, erasure: Arrival, now: int) -> tuple["Erasures", Removal]:
         at = erasure.event.at
         runs_fast = not erasure.by_broker and at > now + _MOMENT
         undated = Undated(stamp=at, until=now if runs_fast else at)
         if erasure.partition == EVERY_PARTITION:
-            erasures = replace(self._with_undated(undated), latest={})
-            return erasures, Removal(math.inf, remember_after=undated.until - _RESEND_TIME)
+            removal = Removal(math.inf, remember_after=undated.until - _RESEND_TIME)
+            return self._with_undated(undated), removal
         erasures, removal = self._placed(undated, erasure)._without_partition(undated, erasure)
         return erasures, removal._replace(until=undated.until)
 
     def _with_copy(self, undated: Undated, copy: Arrival) -> tuple["Erasures", Removal]:
         if copy.partition == EVERY_PARTITION:
-            return self, Removal()
+            if copy.by_broker or not undated.positions:
+                return self, Removal()
+            # Only a partition that has reached its own copy can have brought later events.
+            return self._keeping_partitions(undated, undated.positions)
         known = undated.positions.get(copy.partition)
-        if known and known.topic == copy.topic and known.offset >= copy.offset:
+        if known and known.topic == copy.topic_id and known.offset >= copy.offset:
             return self, Removal()
         erasures = self._placed(undated, copy)
-        if any(each.topic != copy.topic for each in undated.positions.values()):
+        if any(each.topic != copy.topic_id for each in undated.positions.values()):
             return erasures, Removal()  # It is a mirror's copy.
         if known is None:
             return erasures._without_partition(undated, copy)
@@ -143,26 +183,34 @@ class Erasures(msgspec.Struct, frozen=True, array_like=True):
 
     def _placed(self, undated: Undated, copy: Arrival) -> "Erasures":
         """With the position of one copy of an undated erasure."""
-        positions = undated.positions | {copy.partition: Position(copy.topic, copy.offset)}
+        positions = undated.positions | {copy.partition: Position(copy.topic_id, copy.offset)}
         return self._with_undated(replace(undated, positions=positions))
 
     def _with_undated(self, undated: Undated) -> "Erasures":
         """If there are too many, the oldest becomes a dated one, so that their size is bounded."""
         kept = [each for each in self.undated if each.stamp != undated.stamp] + [undated]
         kept.sort(key=lambda each: each.stamp)
-        dated_until = self.dated_until
-        if len(kept) > _MOST_UNDATED:
-            dated_until = max(dated_until, kept.pop(0).stamp)
-        return replace(self, dated_until=dated_until, undated=tuple(kept))
+        if len(kept) <= _MOST_UNDATED:
+            return replace(self, undated=tuple(kept))
+        oldest = kept.pop(0)
+        erasures = self._settling(oldest.until, oldest.positions)
+        settled_stamp = max(self.settled_stamp, oldest.stamp)
+        return replace(erasures, undated=tuple(kept), settled_stamp=settled_stamp)
 
     def _without_partition(self, undated: Undated, copy: Arrival) -> tuple["Erasures", Removal]:
         """Remove the events that no other partition can have brought, whatever their times."""
-        removal = Removal(remember_after=undated.until - _RESEND_TIME)
         if copy.by_broker:
-            return self, removal
-        elsewhere = {each: at for each, at in self.latest.items() if each != copy.partition}
-        removal = removal._replace(after=max(elsewhere.values(), default=0))
-        return replace(self, latest=elsewhere), removal
+            return self, Removal(remember_after=undated.until - _RESEND_TIME)
+        return self._keeping_partitions(undated, self.latest.keys() - {copy.partition})
+
+    def _keeping_partitions(
+        self, undated: Undated, partitions: Collection[int]
+    ) -> tuple["Erasures", Removal]:
+        """Remove the events that are later than any from these partitions."""
+        latest = {each: at for each, at in self.latest.items() if each in partitions}
+        after = max(latest.values(), default=0)
+        removal = Removal(after=after, remember_after=undated.until - _RESEND_TIME)
+        return replace(self, latest=latest), removal
 
 
 def _is_undated(erasure: Arrival) -> bool:

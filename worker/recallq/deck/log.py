@@ -27,9 +27,10 @@ from recallq.events.event import MAX_TERMS_PER_DECK, OPEN, UNDO, VIEW, BadEventE
 from recallq.models.protocol import Answers, Bools, Ints
 
 MAX_EVENTS_PER_DECK: Final = 1_000_000
+MAX_LOG_MB: Final = 128  # Only very long ids reach it. Redis refuses a string of 512 MB.
 _HASH_BYTES: Final = 4
 
-Refusal = tuple[Event, BadEventError]
+RefusedEvent = tuple[Event, BadEventError]
 
 
 class PartialLogError(Exception):
@@ -75,7 +76,7 @@ class Extension(msgspec.Struct, frozen=True, gc=False):
     added: Entries | None  # if they are answers and views that fold after all the others
     duplicates: int = 0
     late: int = 0
-    refused: Sequence[Refusal] = ()
+    refused: Sequence[RefusedEvent] = ()
     resent: Sequence[int] = ()  # the positions of new entries with ids that the log already had
 
 
@@ -175,14 +176,16 @@ def _order_test(log: Log, fresh: Sequence[Event], held: set[Event]) -> Callable[
     return is_out_of_order
 
 
-def _within_limits(log: Log, events: Sequence[Event]) -> tuple[list[Event], list[Refusal]]:
+def _within_limits(log: Log, events: Sequence[Event]) -> tuple[list[Event], list[RefusedEvent]]:
     accepted: list[Event] = []
-    refused: list[Refusal] = []
+    refused: list[RefusedEvent] = []
     new_terms: set[str] = set()
     for event in events:
         is_new_term = event.kind != OPEN and event.term_id not in log.rows
         if log.event_count + len(accepted) >= MAX_EVENTS_PER_DECK:
             refused.append((event, _too_many("event_id", MAX_EVENTS_PER_DECK, "events")))
+        elif log.size >= MAX_LOG_MB * 2**20:
+            refused.append((event, _too_many("event_id", MAX_LOG_MB, "MB of events")))
         elif not is_new_term or event.term_id in new_terms:
             accepted.append(event)
         elif len(log.rows) + len(new_terms) >= MAX_TERMS_PER_DECK:
@@ -199,7 +202,11 @@ def _too_many(field: str, limit: int, what: str) -> BadEventError:
 
 
 def _has_room(log: Log, more_events: int, terms: int) -> bool:
-    return log.event_count + more_events <= MAX_EVENTS_PER_DECK and terms <= MAX_TERMS_PER_DECK
+    return (
+        log.event_count + more_events <= MAX_EVENTS_PER_DECK
+        and terms <= MAX_TERMS_PER_DECK
+        and log.size < MAX_LOG_MB * 2**20
+    )
 
 
 def _encode(

@@ -10,7 +10,7 @@ from recallq.compiled import compiled, generic
 from recallq.deck.values import Deck
 from recallq.events.event import FORWARD, MICROSECONDS, REVERSE, WRITTEN
 from recallq.models.formulas import curve, recall
-from recallq.models.protocol import Floats, Ints, Model, Question, State
+from recallq.models.protocol import Asking, Floats, Ints, Model, State
 from recallq.policy import Verdict, judge
 from recallq.policy.lowest import lowest
 from recallq.policy.verdict import BOTH_DIRECTIONS
@@ -174,10 +174,10 @@ def _curves(
 ) -> tuple[Any, Any]:
     """A term's first and second curve. Scores are for a written question."""
     direction = REVERSE if directions == 1 << REVERSE else FORWARD
-    first = curve(parameters, state, Question(direction, WRITTEN, 0, ability, difficulty))
+    first = curve(parameters, state, Asking(direction, WRITTEN, 0, ability, difficulty))
     if directions != BOTH_DIRECTIONS:
         return first, first
-    return first, curve(parameters, state, Question(REVERSE, WRITTEN, 0, ability, difficulty))
+    return first, curve(parameters, state, Asking(REVERSE, WRITTEN, 0, ability, difficulty))
 
 
 @generic

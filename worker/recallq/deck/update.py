@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from recallq.deck.erasure import Erasures
 from recallq.deck.fold import Folded, fold_events
-from recallq.deck.log import Refusal
+from recallq.deck.log import RefusedEvent
 from recallq.deck.rank import FOREVER, Queue, Rules, rank
 from recallq.deck.values import Deck, Learner
 from recallq.events.arrival import Arrival
@@ -43,7 +43,7 @@ class Report(msgspec.Struct, gc=False):
     applied: int = 0
     duplicates: int = 0  # events that were there already, or are erased
     late: int = 0  # answers that came out of order
-    refused: tuple[Refusal, ...] = ()
+    refused: tuple[RefusedEvent, ...] = ()
     lessons: tuple[Lessons, ...] = ()
 
 
@@ -112,7 +112,7 @@ def _admit(learner: Learner, arrivals: Sequence[Arrival]) -> tuple[Learner, list
         if erasures and erasures.covers(arrival):
             continue
         events.append(arrival.event)
-        if not arrival.by_broker:
+        if erasures or not arrival.by_broker:
             erasures = (erasures or Erasures()).noting(arrival)
     if erasures is not learner.erasures:
         learner = replace(learner, erasures=erasures)

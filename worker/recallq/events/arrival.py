@@ -11,7 +11,7 @@ class Arrival(msgspec.Struct, frozen=True, gc=False):
     event: Event
     partition: int
     offset: int = 0
-    topic: int = 0  # tells the topic from an earlier one of the same name, and from a mirror
+    topic_id: int = 0  # tells the topic from an earlier one of the same name, and from a mirror
     stamp: int | None = None  # the record's time, in epoch microseconds
     by_broker: bool = True  # whether the stamp is the broker's and not the producer's
     origin: tuple[int, int] | None = None  # of a replayed dead letter: its partition and offset

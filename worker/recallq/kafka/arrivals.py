@@ -12,7 +12,7 @@ from recallq.events.decode import Decoder
 from recallq.events.event import BadEventError
 from recallq.events.times import record_time
 from recallq.isolation import Fuse, refusal_for
-from recallq.kafka.dead_letters import Origin, Refusal
+from recallq.kafka.dead_letters import Origin, RefusedRecord
 from recallq.kafka.topics import STAMPED_BY_BROKER
 from recallq.store.checkpoints import Lineage
 from recallq.store.sets import SetUpdate
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 class Decoded(NamedTuple, Generic[T]):
     values: list[T]
-    refused: list[Refusal]
+    refused: list[RefusedRecord]
 
 
 def to_arrival(
@@ -68,7 +68,7 @@ def decode_all(
             value = decode(record)
         except BadEventError as error:
             # A copy, since the traceback would keep the whole batch alive in a cycle.
-            refused.append(Refusal(record, BadEventError(error.reason, str(error))))
+            refused.append(RefusedRecord(record, BadEventError(error.reason, str(error))))
         except OutageError:
             raise
         except Exception as error:
@@ -81,15 +81,15 @@ def decode_all(
     for record, bug in bugs:
         if not values:
             fuse.note_failure((record.partition, record.offset), bug)
-        refused.append(Refusal(record, refusal_for(bug)))
+        refused.append(RefusedRecord(record, refusal_for(bug)))
     return Decoded(values, refused)
 
 
 def with_records(
     failures: Sequence[tuple[Arrival | SetUpdate, BadEventError]], records: Sequence[ConsumerRecord]
-) -> list[Refusal]:
+) -> list[RefusedRecord]:
     """Find the records of what the pipeline has refused. All are of one topic."""
     if not failures:
         return []
     by_place = {(record.partition, record.offset): record for record in records}
-    return [Refusal(by_place[each.partition, each.offset], error) for each, error in failures]
+    return [RefusedRecord(by_place[each.partition, each.offset], error) for each, error in failures]

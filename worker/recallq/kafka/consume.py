@@ -22,7 +22,7 @@ from recallq.kafka.activity import Activity, StoppedWaitingError
 from recallq.kafka.arrivals import Decoded, decode_all, to_arrival, to_set_update, with_records
 from recallq.kafka.bookkeeper import Bookkeeper
 from recallq.kafka.counters import Counters
-from recallq.kafka.dead_letters import DeadLetters, Refusal
+from recallq.kafka.dead_letters import DeadLetters, RefusedRecord
 from recallq.kafka.fetching import Chunks
 from recallq.kafka.group import Group, OutOfRangeError
 from recallq.pipeline import Pipeline
@@ -91,7 +91,7 @@ class Consumer:
             await self._dead_letter(refused)
         self._bookkeeper.ledger.note_written(chunks)
 
-    async def _apply_events(self, records: list[ConsumerRecord]) -> list[Refusal]:
+    async def _apply_events(self, records: list[ConsumerRecord]) -> list[RefusedRecord]:
         lineages = self._bookkeeper.ledger.lineages(self._topics.events)
         decode = partial(to_arrival, self._decoder, lineages)
         arrivals, refused = await self._decode(decode, records)
@@ -103,7 +103,7 @@ class Consumer:
         self._counters.new_delays += _delays(arrivals, now=time.time())
         return refused + with_records(failures, records)
 
-    async def _apply_sets(self, records: list[ConsumerRecord]) -> list[Refusal]:
+    async def _apply_sets(self, records: list[ConsumerRecord]) -> list[RefusedRecord]:
         ledger = self._bookkeeper.ledger
         lineages = ledger.lineages(self._topics.sets)
         decode = partial(to_set_update, self._decoder, lineages, ledger.beat)
@@ -123,7 +123,7 @@ class Consumer:
         await asyncio.sleep(0)  # Heartbeats and health checks get a turn, even if all is skipped.
         return decoded
 
-    async def _dead_letter(self, refused: Sequence[Refusal]) -> None:
+    async def _dead_letter(self, refused: Sequence[RefusedRecord]) -> None:
         """Logs one line for each reason. An error's text quotes input, so it is not logged."""
         await self._retry("kafka", self._dead_letters.publish, refused)
         self._bookkeeper.hasten_checkpoint()  # so that a crash repeats few letters

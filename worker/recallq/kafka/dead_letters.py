@@ -26,7 +26,7 @@ _MAX_ERROR_CHARACTERS = 1000
 _HEADER_FRAME_BYTES = 8  # for the lengths of a header's name and value
 
 
-class Refusal(NamedTuple):
+class RefusedRecord(NamedTuple):
     record: ConsumerRecord
     error: BadEventError
 
@@ -133,7 +133,7 @@ class DeadLetters:
         self._producer: Producer | None = None
         self._limit = MAX_VALUE_BYTES
 
-    async def publish(self, refusals: Sequence[Refusal]) -> None:
+    async def publish(self, refusals: Sequence[RefusedRecord]) -> None:
         """Returns once Kafka has every letter. After an OutageError, some may be there."""
         topic = self._settings.topics.dead_letters
         if self._producer is None:

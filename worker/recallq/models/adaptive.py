@@ -19,12 +19,12 @@ from recallq.models.protocol import (
     SCORE,
     Answer,
     Answers,
+    Asking,
     Floats,
     Formulas,
     History,
     Ints,
     LearningModel,
-    Question,
     State,
     TermState,
     check_position,
@@ -145,7 +145,7 @@ _SAY_ENDS_AFTER: Final = 50  # Answers by one learner to one term.
 
 
 @compiled
-def question_features(question: Question) -> QuestionFeatures:
+def question_features(question: Asking) -> QuestionFeatures:
     return QuestionFeatures(
         guess_chance=guess_rate(question.question_type, question.choices),
         multiple_choice=1.0 if question.question_type == MULTIPLE_CHOICE else 0.0,
@@ -174,7 +174,7 @@ def beyond_proven_gap(curve: Curve, octaves: float) -> float:
 
 
 @compiled
-def curve(weights: Floats, state: TermState, question: Question) -> Curve:
+def curve(weights: Floats, state: TermState, question: Asking) -> Curve:
     traits = state["traits"]
     level = weights[_BIAS] + question.ability
     level += weighted(weights, _TRAITS, traits) / TRAIT_UNIT

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recallq.events.event import MICROSECONDS, Event
-from recallq.models.protocol import ANSWER_DTYPE, Answers, Floats, Model, Question, State
+from recallq.models.protocol import ANSWER_DTYPE, Answers, Asking, Floats, Model, State
 
 _answer_fields = attrgetter(*ANSWER_DTYPE.names or ())
 
@@ -19,7 +19,7 @@ def as_answers(events: Sequence[Event]) -> Answers:
     return answers
 
 
-def recall_at(model: Model, states: State, question: Question, at: ArrayLike) -> Floats:
+def recall_at(model: Model, states: State, question: Asking, at: ArrayLike) -> Floats:
     """Return each state's recall for one question. `at` is one time, or one for each state."""
     asked = np.zeros(len(states), ANSWER_DTYPE)
     asked["at"] = at

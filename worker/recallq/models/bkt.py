@@ -17,11 +17,11 @@ from recallq.models import cards
 from recallq.models.cards import HOUR, Card
 from recallq.models.protocol import (
     Answer,
+    Asking,
     Floats,
     Formulas,
     History,
     Model,
-    Question,
     State,
     TermState,
     guess_rate,
@@ -109,7 +109,7 @@ def step(parameters: Floats, state: TermState, answer: Answer) -> None:
 
 
 @compiled
-def curve(parameters: Floats, state: TermState, question: Question) -> Curve:
+def curve(parameters: Floats, state: TermState, question: Asking) -> Curve:
     card = state["cards"][question.direction]
     guess = guess_for(card, question.question_type, question.choices)
     span = card["mastery"] * (1 - card["slip"] - guess)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from recallq.compiled import compiled
 from recallq.events.event import DIRECTIONS
 from recallq.events.times import to_iso
-from recallq.models.protocol import Question, State, guess_rate
+from recallq.models.protocol import Asking, State, guess_rate
 
 Card = np.void  # It is `state["cards"][direction]`.
 
@@ -68,7 +68,7 @@ def restart_clock(card: Card, at: float) -> None:
 
 
 @compiled
-def guess_and_span(card: Card, question: Question, unseen_recall: float) -> tuple[float, float]:
+def guess_and_span(card: Card, question: Asking, unseen_recall: float) -> tuple[float, float]:
     """Return the chance of a lucky guess, and what a fresh memory adds to that chance."""
     guess = guess_rate(question.question_type, question.choices)
     fresh_recall = 1.0 if is_met(card) else unseen_recall

@@ -18,12 +18,12 @@ from recallq.models.beta_decay import MAX_SHAPE, MIN_SHAPE, Balanced, Belief, lo
 from recallq.models.cards import HOUR, Card
 from recallq.models.protocol import (
     Answer,
+    Asking,
     Floats,
     Formulas,
     History,
     Ints,
     Model,
-    Question,
     State,
     TermState,
     guess_rate,
@@ -90,7 +90,7 @@ def step(parameters: Floats, state: TermState, answer: Answer) -> None:
 
 
 @compiled
-def curve(parameters: Floats, state: TermState, question: Question) -> Curve:
+def curve(parameters: Floats, state: TermState, question: Asking) -> Curve:
     card = state["cards"][question.direction]
     alpha, beta = card["alpha"], card["beta"]
     log_start = log_gamma_ratio(alpha, beta)

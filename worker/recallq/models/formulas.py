@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Final
 
 if TYPE_CHECKING:
-    from recallq.models.protocol import Answer, Floats, Question, TermState
+    from recallq.models.protocol import Answer, Asking, Floats, TermState
 
 _NOT_SPECIALISED: Final = "Call a generic function through `Model.specialised`."
 
@@ -19,7 +19,7 @@ def step(parameters: Floats, state: TermState, answer: Answer) -> None:
     raise NotImplementedError(_NOT_SPECIALISED)
 
 
-def curve(parameters: Floats, state: TermState, question: Question) -> Any:
+def curve(parameters: Floats, state: TermState, question: Asking) -> Any:
     """Do all the work of a prediction that needs no time.
 
     The result is the card's forgetting curve: a NamedTuple of floats, of the model's own design.

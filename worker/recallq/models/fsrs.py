@@ -18,11 +18,11 @@ from recallq.models.cards import DAY, Card
 from recallq.models.protocol import (
     PASS_MARK,
     Answer,
+    Asking,
     Floats,
     Formulas,
     History,
     Model,
-    Question,
     State,
     TermState,
 )
@@ -162,7 +162,7 @@ def step(w: Floats, state: TermState, answer: Answer) -> None:
 
 
 @compiled
-def curve(w: Floats, state: TermState, question: Question) -> Curve:
+def curve(w: Floats, state: TermState, question: Asking) -> Curve:
     card = state["cards"][question.direction]
     guess, span = cards.guess_and_span(card, question, w[_UNSEEN_RECALL])
     return Curve(card["reviewed_at"], card["stability"], guess, span)

@@ -12,11 +12,11 @@ from recallq.models import cards
 from recallq.models.cards import DAY, HOUR
 from recallq.models.protocol import (
     Answer,
+    Asking,
     Floats,
     Formulas,
     History,
     Model,
-    Question,
     State,
     TermState,
 )
@@ -55,7 +55,7 @@ def step(parameters: Floats, state: TermState, answer: Answer) -> None:
 
 
 @compiled
-def curve(parameters: Floats, state: TermState, question: Question) -> Curve:
+def curve(parameters: Floats, state: TermState, question: Asking) -> Curve:
     card = state["cards"][question.direction]
     seconds = halflife(parameters, card["rights"], card["wrongs"])
     guess, span = cards.guess_and_span(card, question, parameters[_UNSEEN_RECALL])

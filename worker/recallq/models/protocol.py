@@ -51,7 +51,7 @@ EVIDENCE: Final = slice(2, 4)  # The two sums that were added to the term's evid
 EXAMPLE: Final = slice(4, None)  # What `LearningModel.learn` needs; the model decides what.
 
 
-class Question(NamedTuple):
+class Asking(NamedTuple):
     """How a card is asked, and of whom."""
 
     direction: int
@@ -65,7 +65,7 @@ class Formulas(NamedTuple):
     """A model's compiled functions. formulas.py gives the contract of each."""
 
     step: Callable[[Floats, TermState, Answer], None]
-    curve: Callable[[Floats, TermState, Question], Any]
+    curve: Callable[[Floats, TermState, Asking], Any]
     recall: Callable[[Floats, Any, float], float]
 
 
@@ -213,13 +213,13 @@ class LearningModel(Model):
 
 
 @compiled
-def question_of(answer: Answer, ability: float, difficulty: float) -> Question:
+def question_of(answer: Answer, ability: float, difficulty: float) -> Asking:
     """Return the question that an answer replied to."""
     # With integers of one width, every caller shares one compiled `curve`.
     direction: Any = np.int64(answer["direction"])
     question_type: Any = np.int64(answer["question_type"])
     choices: Any = np.int64(answer["choices"])
-    return Question(direction, question_type, choices, ability, difficulty)
+    return Asking(direction, question_type, choices, ability, difficulty)
 
 
 @compiled

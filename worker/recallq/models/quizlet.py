@@ -10,11 +10,11 @@ from typing import Final, Literal, NamedTuple, Self
 from recallq.compiled import compiled
 from recallq.models.protocol import (
     Answers,
+    Asking,
     Floats,
     Formulas,
     History,
     Ints,
-    Question,
     State,
     TermState,
 )
@@ -134,7 +134,7 @@ def spacing_features(state: TermState) -> SpacingFeatures:
 
 
 @compiled
-def curve(weights: Floats, state: TermState, question: Question) -> Curve:
+def curve(weights: Floats, state: TermState, question: Asking) -> Curve:
     level = weighted(weights, _HISTORY, history_features(state))
     level += weighted(weights, _SPACING, spacing_features(state))
     level += weighted(weights, _DIRECTION, direction_features(state, question.direction))

@@ -14,7 +14,7 @@ from recallq.errors import RecallqError
 if TYPE_CHECKING:
     from recallq.models.protocol import Model
 
-# The model "name" is the class `Name` in the module of that name.
+# The model "some_name" is the class `SomeName` in the module of that name.
 MODEL_NAMES: Final = ("adaptive", "quizlet", "ebisu", "bkt", "fsrs", "hlr")
 _CHOICES: Final = ", ".join(MODEL_NAMES)
 
@@ -37,7 +37,8 @@ def load_model(name_or_path: str) -> Model:
 def build_model(fields: dict[str, Any]) -> Model:
     """The model that a parsed model file describes. Raises pydantic's ValidationError."""
     name = fields["model"]
-    model_class: type[Model] = getattr(import_module(f"recallq.models.{name}"), name.capitalize())
+    module = import_module(f"recallq.models.{name}")
+    model_class: type[Model] = getattr(module, name.title().replace("_", ""))
     return model_class.model_validate(fields)
 
 

@@ -117,14 +117,14 @@ class Checkpoints:
         every_tag = sorted({*tags, *(tag for promise in promises.values() for tag in promise.tags)})
         layout = self._connection.nodes.layout_id
         texts = {name: _encode(_Stored(mark, layout)) for name, mark in marks.items()}
-        jobs = []
+        parts = []
         for tag in every_tag:
             partitions = []
             for name, mark in marks.items():
                 least = promises[name].mark if tag in promises[name].tags else NO_MARK
                 partitions.append((name, least.beat, least.offset, mark.beat, texts[name]))
-            jobs.append(([self._keys.checkpoints(tag)], partitions))
-        replies = await self._connection.run(_ADVANCE, jobs)
+            parts.append(([self._keys.checkpoints(tag)], partitions))
+        replies = await self._connection.run(_ADVANCE, parts)
         servers = {tag: reply[1].decode() for tag, reply in zip(every_tag, replies, strict=True)}
         return Advance(all(intact for intact, _ in replies), servers)
 

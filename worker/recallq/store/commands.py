@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from recallq.store.connection import Connection, Job, Script, lua_string
+from recallq.store.connection import Connection, Part, Script, lua_string
 
 READ = Script("read")
 WRITE = Script("write")
@@ -13,13 +13,13 @@ Command = tuple[Any, ...]  # name, key, arguments
 MAX_ARGUMENTS = 4000  # Lua unpacks at most 8,000; even, so that pairs stay together
 
 
-def reading(*commands: Command) -> Job:
-    """A job for READ, from commands on keys of one slot."""
+def reading(*commands: Command) -> Part:
+    """A part for READ, from commands on keys of one slot."""
     return [command[1] for command in commands], [(name, *rest) for name, _, *rest in commands]
 
 
-def writing(keys: Sequence[str], expected: bytes | None, commands: Sequence[Command]) -> Job:
-    """A job for WRITE. Commands name their key by its place in `keys`, from 1.
+def writing(keys: Sequence[str], expected: bytes | None, commands: Sequence[Command]) -> Part:
+    """A part for WRITE. Commands name their key by its place in `keys`, from 1.
 
     They run only if `keys[0]` holds `expected`, which is empty for a missing key.
     """
@@ -34,7 +34,7 @@ def split(head: Command, arguments: Sequence[Any]) -> Iterator[Command]:
 
 
 def _with_lua_strings(command: Command) -> list[Any]:
-    return [lua_string(part) if isinstance(part, bytes) else part for part in command]
+    return [lua_string(word) if isinstance(word, bytes) else word for word in command]
 
 
 async def read(connection: Connection, commands: Sequence[Command]) -> list[Any]:
@@ -45,5 +45,5 @@ async def read(connection: Connection, commands: Sequence[Command]) -> list[Any]
 
 async def write(connection: Connection, commands: Sequence[Command]) -> None:
     """Run commands on keys in any slots, with no guard."""
-    jobs = [writing([key], None, [(name, 1, *rest)]) for name, key, *rest in commands]
-    await connection.run(WRITE, jobs)
+    parts = [writing([key], None, [(name, 1, *rest)]) for name, key, *rest in commands]
+    await connection.run(WRITE, parts)

@@ -1,4 +1,4 @@
-"""One way to talk to a single Redis or a cluster: few calls, each packed with many jobs."""
+"""One way to talk to a single Redis or a cluster: few calls, each packed with many parts."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -17,11 +17,12 @@ from recallq.errors import DamagedStateError, RecallqError, RedisOutageError
 from recallq.store.addresses import cluster_options, open_client
 from recallq.store.routing import Call, Cluster, OnePrimary, ask
 
-# The keys that a job touches, all in one slot, and its arguments, with `lua_string` for bytes.
-Job = tuple[Sequence[str], Any]
+# One part of a call to a script: its keys, all in one slot, and its arguments.
+# Bytes among those need `lua_string`.
+Part = tuple[Sequence[str], Any]
 
 OLDEST_REDIS = 7  # scripts declare flags
-_JOBS_PER_CALL = 256  # Redis serves no reader during a call
+_PARTS_PER_CALL = 256  # Redis serves no reader during a call
 _ON_CLUSTER = "1"
 _ATTEMPTS = 20  # of a call that Redis keeps refusing while its slot migrates
 
@@ -29,12 +30,12 @@ _pack = msgspec.msgpack.Encoder().encode
 
 
 def lua_string(data: bytes) -> msgspec.Raw:
-    """Bytes for a job's arguments. Redis's MessagePack predates the type for bytes."""
+    """Bytes for a part's arguments. Redis's MessagePack predates the type for bytes."""
     return msgspec.Raw(b"\xdb" + len(data).to_bytes(4) + data)
 
 
 def packed(arguments: Any) -> msgspec.Raw:
-    """A job's arguments, packed now so that what they were made of need not be kept."""
+    """A part's arguments, packed now so that what they were made of need not be kept."""
     return msgspec.Raw(_pack(arguments))
 
 
@@ -57,19 +58,19 @@ class Connection:
         self.client = client
         self.nodes = nodes
 
-    async def run(self, script: Script, jobs: Sequence[Job]) -> list[Any]:
-        """Return each job's reply. After an OutageError, any of the jobs may have been applied.
+    async def run(self, script: Script, parts: Sequence[Part]) -> list[Any]:
+        """Return each part's reply. After an OutageError, any of the parts may have been applied.
 
-        The script gets every job's keys in KEYS, and their arguments, packed, in ARGV[1].
-        Jobs in one slot run in the order given. Different slots run in any order.
+        The script gets every part's keys in KEYS, and their arguments, packed, in ARGV[1].
+        Parts in one slot run in the order given. Different slots run in any order.
         """
-        if not jobs:
+        if not parts:
             return []
         with outage():
             if self.nodes.sharded:
-                return await self._run_by_slot(script, jobs)
-            starts = range(0, len(jobs), _JOBS_PER_CALL)
-            calls = [_call(script, jobs[start : start + _JOBS_PER_CALL]) for start in starts]
+                return await self._run_by_slot(script, parts)
+            starts = range(0, len(parts), _PARTS_PER_CALL)
+            calls = [_call(script, parts[start : start + _PARTS_PER_CALL]) for start in starts]
             return list(chain(*await self._send(script, [0] * len(calls), calls)))
 
     def slot(self, key: str) -> int:
@@ -89,13 +90,15 @@ class Connection:
             replies = await self._send(None, slots, [("MGET", *keys) for keys in groups])
         return [value for reply in replies for value in reply]
 
-    async def _run_by_slot(self, script: Script, jobs: Sequence[Job]) -> list[Any]:
+    async def _run_by_slot(self, script: Script, parts: Sequence[Part]) -> list[Any]:
         by_slot: dict[int, list[int]] = {}
-        for position, (keys, _) in enumerate(jobs):
+        for position, (keys, _) in enumerate(parts):
             by_slot.setdefault(self.slot(keys[0]), []).append(position)
-        calls = [_call(script, [jobs[i] for i in group], _ON_CLUSTER) for group in by_slot.values()]
+        calls = [
+            _call(script, [parts[i] for i in group], _ON_CLUSTER) for group in by_slot.values()
+        ]
         results = await self._send(script, list(by_slot), calls)
-        replies: list[Any] = [None] * len(jobs)
+        replies: list[Any] = [None] * len(parts)
         for group, result in zip(by_slot.values(), results, strict=True):
             for position, reply in zip(group, result, strict=True):
                 replies[position] = reply
@@ -121,9 +124,9 @@ class Connection:
         raise RedisOutageError("Redis: a slot is still migrating")
 
 
-def _call(script: Script, jobs: Sequence[Job], *flags: str) -> Call:
-    keys = [key for job_keys, _ in jobs for key in job_keys]
-    arguments = _pack([job_arguments for _, job_arguments in jobs])
+def _call(script: Script, parts: Sequence[Part], *flags: str) -> Call:
+    keys = [key for part_keys, _ in parts for key in part_keys]
+    arguments = _pack([part_arguments for _, part_arguments in parts])
     return "EVALSHA", script.sha, len(keys), *keys, arguments, *flags
 
 

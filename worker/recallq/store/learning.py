@@ -51,8 +51,8 @@ class LearningStore:
 
     async def read_weights(self) -> tuple[bytes, LearningModel]:
         """Who holds the lease (empty if nobody), and the model with the shared weights."""
-        job = reading(*[("GET", key) for key in self._shared])
-        ((holder, weights),) = await self._connection.run(READ, [job])
+        part = reading(*[("GET", key) for key in self._shared])
+        ((holder, weights),) = await self._connection.run(READ, [part])
         return holder or b"", self._model.with_learned(weights) if weights else self._model
 
     async def write_weights(self, model: LearningModel, holder: bytes, claimant: bytes) -> bool:
@@ -63,11 +63,11 @@ class LearningStore:
 
     async def add_evidence(self, gains: Mapping[str, Mapping[str, Sequence[float]]]) -> None:
         """Add two sums, by set id and term id, to the evidence that all replicas share."""
-        jobs = []
+        parts = []
         for set_id, by_term in gains.items():
             additions = [(term_id, *sums) for term_id, sums in by_term.items()]
-            jobs.append(([self._evidence_key(set_id)], additions))
-        await self._connection.run(_ADD_EVIDENCE, jobs)
+            parts.append(([self._evidence_key(set_id)], additions))
+        await self._connection.run(_ADD_EVIDENCE, parts)
 
     async def read_evidence(self, terms: Mapping[str, Sequence[str]]) -> dict[str, Floats]:
         """By set id, the two sums that the stream has added for each of these terms."""

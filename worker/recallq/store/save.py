@@ -14,7 +14,7 @@ from recallq.deck.erase import Erased
 from recallq.deck.rank import FOREVER, Queue
 from recallq.deck.update import Change
 from recallq.deck.values import Deck, Learner
-from recallq.store.connection import Connection, Job, Script, lua_string, packed
+from recallq.store.connection import Connection, Part, Script, lua_string, packed
 from recallq.store.format import (
     Booked,
     DecodedDeck,
@@ -34,7 +34,7 @@ _VERSION_BYTES: Final = 8
 _KEEP_BOOKING_SECONDS: Final = 5.0
 
 
-class _DeckJob(msgspec.Struct, gc=False, array_like=True):
+class _DeckPart(msgspec.Struct, gc=False, array_like=True):
     """What lua/save.lua is told of one deck."""
 
     set_id: str
@@ -45,15 +45,15 @@ class _DeckJob(msgspec.Struct, gc=False, array_like=True):
     queue: Sequence[float | str] = ()  # scores and members in turn
 
 
-class _LearnerJob(msgspec.Struct, gc=False, array_like=True):
+class _LearnerPart(msgspec.Struct, gc=False, array_like=True):
     expected: Any
     value: Any
     announce: bool
-    decks: list[_DeckJob]
+    decks: list[_DeckPart]
 
 
 class Write(msgspec.Struct, gc=False):
-    job: Job  # ready to send
+    part: Part  # ready to send
     learner: Learner
     value: bytes  # of the learner's key
     decks: tuple[StoredDeck, ...]
@@ -84,7 +84,7 @@ class Saver:
         bookings that this write uses up.
         """
         rebooking = Rebooking(change.learner, now, spent) if spent else None
-        jobs = []
+        parts = []
         decks = []
         for deck, queue in zip(change.decks, change.queues, strict=True):
             log = deck.log
@@ -97,33 +97,36 @@ class Saver:
                 booked = rebooking.move(log.set_id, booked, refresh_at, owner, due_at)
                 refresh_at = due_at if owner in self.own_shards else 0.0
 
+            if rebooking:
+                rebooking.unlist_strays(log.set_id, booked)
+
             new = log.data_after(before.extent.log_size if before.extent else 0)
-            deck_job, extent = _deck_job(log.set_id, new, booked, before.extent)
-            deck_job.status = encode_status(status_of(deck, queue, self._model, now)).decode()
-            deck_job.queue = _scores_and_members(queue)
-            jobs.append(deck_job)
+            deck_part, extent = _deck_part(log.set_id, new, booked, before.extent)
+            deck_part.status = encode_status(status_of(deck, queue, self._model, now)).decode()
+            deck_part.queue = _scores_and_members(queue)
+            parts.append(deck_part)
             decks.append(StoredDeck(deck.without_entries(), booked, extent, refresh_at))
 
-        job, value = self._learner_job(stored.value, change.learner, jobs, shard is not None)
-        return Write(job, change.learner, value, tuple(decks), rebooking)
+        part, value = self._learner_part(stored.value, change.learner, parts, shard is not None)
+        return Write(part, change.learner, value, tuple(decks), rebooking)
 
     def plan_erasure(
         self, stored: WholeLearner, erased: Erased, now: float, spent: Collection[Booking]
     ) -> Write:
         """A deck that is left keeps its queue, and is booked for a refresh at once."""
         rebooking = Rebooking(erased.learner, now, spent)
-        jobs = []
+        parts = []
         for set_id, log in erased.logs.items():
             before = stored.decks[set_id]
             booked = before.booked if isinstance(before, DecodedDeck) else Booked()
             rebooking.cancel(set_id, booked, stored.learner.erased_until)
             if log:
                 booked = rebooking.move(set_id, Booked(), 0.0, booked.shards[-1], now)
-            deck_job, _ = _deck_job(set_id, log, booked, None)
-            jobs.append(deck_job)
+            deck_part, _ = _deck_part(set_id, log, booked, None)
+            parts.append(deck_part)
 
-        job, value = self._learner_job(stored.value, erased.learner, jobs, announce=True)
-        return Write(job, erased.learner, value, (), rebooking)
+        part, value = self._learner_part(stored.value, erased.learner, parts, announce=True)
+        return Write(part, erased.learner, value, (), rebooking)
 
     async def save(self, writes: Sequence[Write]) -> list[bool]:
         """Whether each was saved. One is not if another writer has reached its learner first.
@@ -131,23 +134,23 @@ class Saver:
         After an OutageError or a DamagedStateError, any of them may have been saved.
         """
         await self._schedule.prepare([each.rebooking for each in writes if each.rebooking])
-        replies = await self._connection.run(_SAVE, [each.job for each in writes])
+        replies = await self._connection.run(_SAVE, [each.part for each in writes])
         saved = itertools.compress(writes, replies)
         await self._schedule.finish([each.rebooking for each in saved if each.rebooking])
         return list(map(bool, replies))
 
-    def _learner_job(
-        self, expected: bytes, learner: Learner, decks: list[_DeckJob], announce: bool
-    ) -> tuple[Job, bytes]:
-        """The job, and the value that it gives the learner's key."""
+    def _learner_part(
+        self, expected: bytes, learner: Learner, decks: list[_DeckPart], announce: bool
+    ) -> tuple[Part, bytes]:
+        """The part, and the value that it gives the learner's key."""
         keys = [self._keys.learner(learner.user_id)]
         for deck in decks:
             keys += self._keys.of_deck(learner.user_id, deck.set_id)
             if deck.action in ("replace", "delete"):
                 keys.append(self._keys.sets_of(learner.user_id))
         value = encode_learner(learner, next(self._versions).to_bytes(_VERSION_BYTES))
-        job = _LearnerJob(lua_string(expected), lua_string(value), announce, decks)
-        return (keys, packed(job)), value
+        part = _LearnerPart(lua_string(expected), lua_string(value), announce, decks)
+        return (keys, packed(part)), value
 
     def _owner(self, booked: Booked, shard: int | None) -> int:
         """A deck stays with its shard while this replica owns that, and then follows its events."""
@@ -157,17 +160,17 @@ class Saver:
         return shard
 
 
-def _deck_job(
+def _deck_part(
     set_id: str, new: bytes, booked: Booked, stored: Extent | None
-) -> tuple[_DeckJob, Extent | None]:
+) -> tuple[_DeckPart, Extent | None]:
     """Append `new` to what is `stored` of a log. A deck that has neither is deleted."""
     if not (stored or new):
-        return _DeckJob(set_id, "delete"), None
+        return _DeckPart(set_id, "delete"), None
     offset, data, extent = encode_deck(new, booked, stored)
     action = "replace"
     if stored:
         action = "patch" if extent.length == stored.length else "grow"
-    return _DeckJob(set_id, action, offset, lua_string(data)), extent
+    return _DeckPart(set_id, action, offset, lua_string(data)), extent
 
 
 def horizon(stored: StoredDeck, now: float) -> float:

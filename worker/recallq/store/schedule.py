@@ -4,7 +4,7 @@ On a cluster neither shares a slot with the deck, so they cannot change atomical
 holds instead: the booking that a stored deck names is in the schedule, and is not late. A new
 booking has a new ticket and goes in before the deck's write; the old one goes out after it. Both
 are due within ORPHAN_SECONDS meanwhile, so whichever a crash or an outage leaves behind soon causes
-one spare refresh, which removes it. A set's index is only added to, until its learner is erased.
+one spare refresh, which removes it. A deck stays in its set's indexes until it is erased.
 """
 
 import os
@@ -59,6 +59,7 @@ class Rebooking:
         self.to_list: list[Booking] = []
         self.to_hasten: list[Booking] = []
         self.spent = set(spent)  # to remove once the learner is written
+        self.strays: list[Booking] = []  # of those, the ones whose listings go too
 
     def move(
         self, set_id: str, old: Booked, old_due_at: float, shard: int, due_at: float
@@ -72,6 +73,12 @@ class Rebooking:
             self.to_list.append(booking)
         others = [each for each in old.shards if each != shard]
         return Booked((*others, shard), booking.ticket)
+
+    def unlist_strays(self, set_id: str, booked: Booked) -> None:
+        """A write that never happened may have listed a deck in an index that it does not name."""
+        for booking in self.spent:
+            if booking.set_id == set_id and booking.shard not in booked.shards:
+                self.strays.append(booking)
 
     def cancel(self, set_id: str, old: Booked, erased_until: int) -> None:
         """Remove all that names a deck. `erased_until` is the learner's before this erasure."""
@@ -121,7 +128,7 @@ class Schedule:
         for each in rebookings:
             for booking in each.spent:
                 commands["ZREM", self._schedule_key(booking)].append(pack(booking))
-                if booking.erased_until < each.learner.erased_until:
+                if booking.erased_until < each.learner.erased_until or booking in each.strays:
                     unlistings["SREM", self._index_key(booking)].append(booking.listing())
             for booking, due_at in each.made.items():
                 if due_at > each.soon:

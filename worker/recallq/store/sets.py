@@ -125,13 +125,13 @@ class SetStore:
         """Returns the updates that lost a race."""
         values = await self._read([update.set_id for update in updates])
         later = []
-        jobs = []
+        parts = []
         for update, value in zip(updates, values, strict=True):
             if _should_replace(value, update):
                 key = self._keys.definition(update.set_id)
                 later.append(update)
-                jobs.append(writing([key], value or b"", [("SET", 1, pack(update))]))
-        results = await self._connection.run(WRITE, jobs)
+                parts.append(writing([key], value or b"", [("SET", 1, pack(update))]))
+        results = await self._connection.run(WRITE, parts)
         return [update for update, saved in zip(later, results, strict=True) if not saved]
 
     async def _read(self, set_ids: Sequence[str]) -> list[bytes | None]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from recallq.events.event import ANSWER, Event
 from recallq.models.answers import as_answers, recall_at
-from recallq.models.protocol import PASS_MARK, Floats, Model, Question
+from recallq.models.protocol import PASS_MARK, Asking, Floats, Model
 
 _AHEAD: Final = {"1 min": 60, "1 hour": 3600, "1 day": 86400, "1 month": 30 * 86400}  # In seconds.
 _HORIZON: Final = 365 * 86400.0
@@ -21,7 +21,7 @@ _POINTS_AHEAD: Final = 40
 
 
 def chart(
-    model: Model, events: Sequence[Event], card: Question, now: float | None = None
+    model: Model, events: Sequence[Event], card: Asking, now: float | None = None
 ) -> dict[str, Any]:
     """Return points whose x and y run from 0 to 1.
 

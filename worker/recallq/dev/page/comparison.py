@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from recallq.dev.page.charts import chart
 from recallq.events.event import ANSWER, FORWARD, MICROSECONDS, Event
 from recallq.models.bkt import Bkt
-from recallq.models.protocol import Question
+from recallq.models.protocol import Asking
 from recallq.models.registry import MODEL_NAMES, load_model
 
 MAX_ANSWERS: Final = 40
@@ -39,5 +39,5 @@ def compare(request: Comparison) -> dict[str, Any]:
     ]
     models = {name: _default_model(name) for name in MODEL_NAMES}
     models["bkt"] = Bkt(**request.model_dump(exclude={"answers"}))
-    card = Question(FORWARD)
+    card = Asking(FORWARD)
     return {name: chart(model, events, card) for name, model in models.items()}

@@ -14,7 +14,7 @@ from recallq.dev.page.charts import chart
 from recallq.dev.page.words import MEANINGS, SET_ID, matches, sides
 from recallq.events.decode import event_from_json
 from recallq.events.event import DIRECTIONS, Event
-from recallq.models.protocol import Model, Question
+from recallq.models.protocol import Asking, Model
 from recallq.settings import Settings
 from recallq.store.keys import Keys
 
@@ -93,7 +93,7 @@ def _cards(deck: dict[str, Any], model: Model, now: float) -> list[dict[str, Any
     for card in deck["cards"]:
         term_id, direction = card["term_id"], card["direction"]
         prompt, solution = sides(term_id, direction)
-        asked = Question(
+        asked = Asking(
             DIRECTIONS.index(direction),
             ability=deck["ability"],
             difficulty=card["difficulty"],

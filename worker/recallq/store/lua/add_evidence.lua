@@ -1,9 +1,9 @@
 #!lua
 -- Adds to the two sums of evidence that each term has. Adding commutes, so replicas need no lock.
 --
--- KEYS     per job, the hash of a set's evidence
--- ARGV[1]  MessagePack: per job, a list of {term id, first sum, second sum}
--- Returns  per job, the number of terms
+-- KEYS     per part, the hash of a set's evidence
+-- ARGV[1]  MessagePack: per part, a list of {term id, first sum, second sum}
+-- Returns  per part, the number of terms
 
 local counts = {}
 for j, terms in ipairs(cmsgpack.unpack(ARGV[1])) do

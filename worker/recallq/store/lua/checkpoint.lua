@@ -2,9 +2,9 @@
 -- Moves each partition's mark forward, unless one of the marks on this primary has gone back.
 -- Checking and writing are one step, so a write can never hide a loss.
 --
--- KEYS     per job, a primary's checkpoints: a hash from partition to "beat offset ..."
--- ARGV[1]  MessagePack: per job, a list of {partition, least beat, least offset, beat, mark}
--- Returns  per job, {1 if no mark had gone back or else 0, the server's replication id}.
+-- KEYS     per part, a primary's checkpoints: a hash from partition to "beat offset ..."
+-- ARGV[1]  MessagePack: per part, a list of {partition, least beat, least offset, beat, mark}
+-- Returns  per part, {1 if no mark had gone back or else 0, the server's replication id}.
 --          The id changes with each restart and failover. It is '' if an ACL forbids INFO.
 
 local info = redis.pcall('INFO', 'replication')

@@ -1,9 +1,9 @@
 #!lua flags=no-writes
 -- Runs read-only commands, all at one instant.
 --
--- KEYS     one key per command, job after job
--- ARGV[1]  MessagePack: per job, a list of commands, each {name, ...arguments after the key}
--- Returns  per job, a list of replies
+-- KEYS     one key per command, part after part
+-- ARGV[1]  MessagePack: per part, a list of commands, each {name, ...arguments after the key}
+-- Returns  per part, a list of replies
 
 local replies, position = {}, 0
 for j, commands in ipairs(cmsgpack.unpack(ARGV[1])) do

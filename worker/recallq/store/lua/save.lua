@@ -69,8 +69,8 @@ local function write_deck(first_key, deck, announce)
 end
 
 local replies, next_key = {}, 1
-for position, job in ipairs(cmsgpack.unpack(ARGV[1])) do
-  local expected, value, announce, decks = unpack(job)
+for position, part in ipairs(cmsgpack.unpack(ARGV[1])) do
+  local expected, value, announce, decks = unpack(part)
   local learner_key = KEYS[next_key]
   local stored = try('GET', learner_key) -- A key of the wrong type is read as a missing one.
   local may_write = (type(stored) == 'string' and stored or '') == expected
