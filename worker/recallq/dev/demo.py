@@ -22,6 +22,7 @@ from recallq.settings import Settings, load_settings
 from recallq.store.keys import Keys
 
 _WATCHED = LEARNERS[0]
+_CLEAN_UP_SECONDS = 5
 # Any other setting could name, or hold the secrets of, a server that this run did not start.
 _KEPT_SETTINGS = {
     f"RECALLQ_{name}"
@@ -75,8 +76,9 @@ async def _race(*work: Awaitable[None]) -> None:
     try:
         await next(asyncio.as_completed(tasks))
     finally:
-        for task in tasks:
-            task.cancel()
+        # A library's timeout can swallow a cancellation that meets a reply, so it is repeated.
+        while running := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=_CLEAN_UP_SECONDS)
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
