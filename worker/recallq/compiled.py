@@ -87,9 +87,10 @@ class _Cache(caching.FunctionCache):
 def compiled(function: F) -> F:
     """Compile at the first call. Dividing by zero gives infinity or NaN, as in NumPy.
 
-    There is no `fastmath`, so that the same events give the same scores on every machine.
+    There is no `fastmath`, so that the same events give the same scores on every machine. Calls
+    are inlined, which spares each of them the counting of references to its arrays.
     """
-    dispatcher: Any = numba.njit(function, error_model="numpy")
+    dispatcher: Any = numba.njit(function, error_model="numpy", forceinline=True)
     if _CACHE_FOLDER is not None:
         dispatcher._cache = _Cache(function)  # With `cache=True`, Numba puts its own here.
     return cast(F, dispatcher)

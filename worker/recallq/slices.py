@@ -90,7 +90,7 @@ def _how_many_fit(
         for set_id in task.decks:
             weight = weights.get((task.user_id, set_id)) if weights else None
             if weight is None:  # It is in memory, so it need not be read or folded.
-                weight = held[task.user_id].decks[set_id].deck.size // 4
+                weight = held[task.user_id].decks[set_id].size // 4
             total += weight
         if count and total > MOST_WEIGHT:
             return count

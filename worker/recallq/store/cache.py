@@ -43,15 +43,15 @@ class LearnerCache:
         for stored in saved.decks:
             set_id = stored.deck.log.set_id
             if replaced := held.decks.get(set_id):
-                self._size -= replaced.deck.size
-            self._size += stored.deck.size
+                self._size -= replaced.size
+            self._size += stored.size
             held.decks[set_id] = stored
 
     def drop(self, user_ids: Iterable[str]) -> None:
         for user_id in user_ids:
             if held := self._learners.pop(user_id, None):
                 self._size -= _BYTES_PER_LEARNER
-                self._size -= sum(stored.deck.size for stored in held.decks.values())
+                self._size -= sum(stored.size for stored in held.decks.values())
 
     def trim(self) -> None:
         """Let learners go until the rest fit. Nothing else should be holding their decks."""

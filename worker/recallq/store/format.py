@@ -46,6 +46,7 @@ class StoredDeck(msgspec.Struct, frozen=True, gc=False):
     """A deck, and how Redis holds it."""
 
     deck: Deck
+    size: int  # the deck's, which the cache asks for often
     booked: Booked
     extent: Extent | None
     refresh_at: float = 0.0  # when its booking falls due; 0 unless this replica made and owns that

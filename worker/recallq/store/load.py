@@ -89,7 +89,7 @@ class Loader:
                 log, entries = read_log(user_id, set_id, decoded.log)
                 self._sets.include(catalogs[set_id], log.rows)
                 deck = fold_log(catalogs[set_id], log, entries, self._model)
-                stored.decks[set_id] = StoredDeck(deck, decoded.booked, decoded.extent)
+                stored.decks[set_id] = StoredDeck(deck, deck.size, decoded.booked, decoded.extent)
             loaded[user_id] = stored
         return loaded
 

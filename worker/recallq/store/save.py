@@ -105,7 +105,8 @@ class Saver:
             deck_part.status = encode_status(status_of(deck, queue, self._model, now)).decode()
             deck_part.queue = _scores_and_members(queue)
             parts.append(deck_part)
-            decks.append(StoredDeck(deck.without_entries(), booked, extent, refresh_at))
+            kept = deck.without_entries()
+            decks.append(StoredDeck(kept, kept.size, booked, extent, refresh_at))
 
         part, value = self._learner_part(stored.value, change.learner, parts, shard is not None)
         return Write(part, change.learner, value, tuple(decks), rebooking)
