@@ -104,6 +104,13 @@ def copy_entries(entries: Entries, terms: Sequence[str]) -> bytes:
     return term_entries + _copy_events(entries.data, entries.table, rows).tobytes()
 
 
+def decode_ids(entries: Entries) -> list[str]:
+    table, data = entries.table, entries.data
+    forms, starts, ends = (table[name].tolist() for name in ("id_form", "id_start", "id_end"))
+    places = zip(forms, starts, ends, strict=True)
+    return [_unpack_id(form, data[start:end]) for form, start, end in places]
+
+
 def decode_events(entries: Entries, user_id: str, set_id: str, terms: Sequence[str]) -> list[Event]:
     """`terms` has the term id of each row."""
     data = entries.data

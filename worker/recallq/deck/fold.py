@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from recallq import policy
 from recallq.deck.catalog import Catalog
-from recallq.deck.entries import Entries, read_entries
+from recallq.deck.entries import Entries, decode_ids, read_entries
 from recallq.deck.identity import fold_order
 from recallq.deck.log import Extension, Log, counted_in_order, extend
 from recallq.deck.values import Deck
@@ -38,8 +38,8 @@ def fold_log(catalog: Catalog, log: Log, entries: Entries, model: Model) -> Deck
     # With the catalog's strings as its keys, each term id is in memory once for all decks.
     term_ids = [catalog.term_ids[catalog.numbers[term_id]] for term_id in log.rows]
     log = replace(log, rows=dict(zip(term_ids, log.rows.values(), strict=True)))
-    last = np.arange(max(len(entries.rows) - RECENT_EVENTS, 0), len(entries.rows))
-    recent = _listed(log.events(entries.at(last)))
+    last = entries.at(np.arange(max(len(entries.rows) - RECENT_EVENTS, 0), len(entries.rows)))
+    recent = tuple(map(_listed_id, last.table["kind"].tolist(), decode_ids(last)))
     steps = entries.at(counted_in_order(log, entries))
     deck, _ = _take_steps(_blank(catalog, log, entries, recent), steps, model)
     return deck
@@ -117,8 +117,8 @@ def _with_log(deck: Deck, log: Log, recent: tuple[str, ...]) -> Deck:
 
 def _listed(events: Sequence[Event]) -> tuple[str, ...]:
     """The ids by which a status lists the last of these events."""
-    ids = [
-        UNDO_PREFIX + event.event_id if event.kind == UNDO else event.event_id
-        for event in events[-RECENT_EVENTS:]
-    ]
-    return tuple(ids)
+    return tuple([_listed_id(event.kind, event.event_id) for event in events[-RECENT_EVENTS:]])
+
+
+def _listed_id(kind: int, event_id: str) -> str:
+    return UNDO_PREFIX + event_id if kind == UNDO else event_id

@@ -7,7 +7,7 @@ are due within ORPHAN_SECONDS meanwhile, so whichever a crash or an outage leave
 one spare refresh, which removes it. A deck stays in its set's indexes until it is erased.
 """
 
-import os
+import random
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Final, NamedTuple
@@ -24,6 +24,7 @@ from recallq.store.load import DeckId
 
 ORPHAN_SECONDS: Final = 60
 _TICKET_BYTES: Final = 6
+_TICKETS: Final = random.Random()  # not the shared one, which a host app may seed
 
 Index = tuple[str, int]  # a set id and a shard
 
@@ -66,7 +67,7 @@ class Rebooking:
     ) -> Booked:
         """Have `shard` refresh a deck at `due_at`. `old_due_at` is 0 if it is not known."""
         self._retire(set_id, old, old_due_at, self.learner.erased_until)
-        booking = self._booking(set_id, shard, os.urandom(_TICKET_BYTES), self.learner.erased_until)
+        booking = self._booking(set_id, shard, _new_ticket(), self.learner.erased_until)
         self.made[booking] = due_at
         # A deck that was read from Redis may be missing from an index that another primary lost.
         if not old_due_at or old.shards[-1] != shard:
@@ -84,7 +85,7 @@ class Rebooking:
         """Remove all that names a deck. `erased_until` is the learner's before this erasure."""
         self._retire(set_id, old, 0.0, erased_until)
         for shard in old.shards[:-1]:  # These bookings exist only to have the indexes cleaned.
-            booking = self._booking(set_id, shard, os.urandom(_TICKET_BYTES), erased_until)
+            booking = self._booking(set_id, shard, _new_ticket(), erased_until)
             self.made[booking] = self.soon
             self.spent.add(booking)
 
@@ -203,6 +204,10 @@ class _Commands(defaultdict[Command, list[Any]]):
     async def send(self, connection: Connection) -> None:
         if self:
             await write(connection, [each for item in self.items() for each in split(*item)])
+
+
+def _new_ticket() -> bytes:
+    return _TICKETS.randbytes(_TICKET_BYTES)
 
 
 def _milliseconds(seconds: float) -> int:
