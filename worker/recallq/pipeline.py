@@ -176,7 +176,12 @@ class Pipeline:
         }
         now = self.clock()
         erased = erase(stored.learner, logs, task.erasure, now)
-        write = self._saver.plan_erasure(stored, erased, now, task.spent)
+        spent = list(task.spent)
+        for set_id in erased.logs:
+            if not isinstance(stored.decks[set_id], DecodedDeck):  # It cannot name its booking.
+                shards = await self.shards.every_shard()
+                spent += await self.schedule.search(stored.learner, set_id, shards)
+        write = self._saver.plan_erasure(stored, erased, now, spent)
         self.writes += 1
         if await self._saver.save([write]) == [False]:
             await back_off(task.losses + 1)

@@ -96,3 +96,14 @@ async def test_a_set_edit_reaches_what_another_replica_left_of_a_deck(rig):
     await rig.apply(second, [erasure(100)], shard=1)
     await rig.settle(second)
     assert await rig.terms() == ["new"]
+
+
+@pytest.mark.parametrize("set_id", ["s", "[s]*?\\"])
+async def test_a_damaged_deck_leaves_no_trace_and_takes_no_other_with_it(rig, set_id):
+    engine = rig.engine(shards=[0, 1])
+    events = [opening(10, user=user, set_id=set_id) for user in (USER, "bo")]
+    await rig.apply(engine, events, shard=1)
+    await rig.redis.setrange(rig.keys.deck(USER, set_id), 9, b"xx")
+    await rig.apply(engine, [erasure(100, USER)])
+    assert await traces(rig) == [rig.keys.learner(USER)]
+    assert await rig.redis.zcard(rig.keys.schedule(1)) == 1

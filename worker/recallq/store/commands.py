@@ -15,7 +15,8 @@ MAX_ARGUMENTS = 4000  # Lua unpacks at most 8,000; even, so that pairs stay toge
 
 def reading(*commands: Command) -> Part:
     """A part for READ, from commands on keys of one slot."""
-    return [command[1] for command in commands], [(name, *rest) for name, _, *rest in commands]
+    keys = [command[1] for command in commands]
+    return keys, [(name, *rest) for name, _, *rest in commands]
 
 
 def writing(keys: Sequence[str], expected: bytes | None, commands: Sequence[Command]) -> Part:

@@ -8,6 +8,7 @@ one spare refresh, which removes it. A deck stays in its set's indexes until it 
 """
 
 import random
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Final, NamedTuple
@@ -17,12 +18,13 @@ import msgspec
 from recallq.deck.values import Learner
 from recallq.errors import DamagedStateError
 from recallq.store.commands import Command, read, split, write
-from recallq.store.connection import Connection
+from recallq.store.connection import Connection, lua_string
 from recallq.store.format import Booked, pack
 from recallq.store.keys import Keys
 from recallq.store.load import DeckId
 
 ORPHAN_SECONDS: Final = 60
+_SEARCH_STEP: Final = 5000  # bookings that Redis looks at in one call
 _TICKET_BYTES: Final = 6
 _TICKETS: Final = random.Random()  # not the shared one, which a host app may seed
 
@@ -162,6 +164,22 @@ class Schedule:
         bookings = map(_decode_booking, found[::2])
         return int(next_cursor), [(booking.user_id, booking.set_id) for booking in bookings]
 
+    async def search(self, learner: Learner, set_id: str, shards: Iterable[int]) -> list[Booking]:
+        """Bookings that lead to all that names a deck. It reads through these shards' schedules."""
+        # A member is one byte of MessagePack's, these two ids, and then the rest.
+        pattern = b"?" + _escape_glob(pack(learner.user_id) + pack(set_id)) + b"*"
+        found = []
+        for shard in shards:
+            # This one was never made. It stands for the deck's listing, if the shard has one.
+            found.append(Booking(learner.user_id, set_id, shard, b"", learner.erased_until))
+            cursor = None
+            while cursor != b"0":
+                options = "MATCH", lua_string(pattern), "COUNT", _SEARCH_STEP
+                command = "ZSCAN", self._keys.schedule(shard), lua_string(cursor or b"0"), *options
+                ((cursor, members),) = await read(self._connection, [command])
+                found += map(_decode_booking, members[::2])
+        return found
+
     async def scan_indexes(
         self, cursors: Mapping[Index, int], count: int
     ) -> tuple[dict[Index, int], list[DeckId]]:
@@ -204,6 +222,10 @@ class _Commands(defaultdict[Command, list[Any]]):
     async def send(self, connection: Connection) -> None:
         if self:
             await write(connection, [each for item in self.items() for each in split(*item)])
+
+
+def _escape_glob(text: bytes) -> bytes:
+    return re.sub(rb"[*?[\]\\]", rb"\\\g<0>", text)
 
 
 def _new_ticket() -> bytes:

@@ -40,6 +40,11 @@ class ShardStore:
         revisions = {shard: set_revisions.get(shard, 0) for shard in shards}
         return Ownership(shards, scoring, stale, revisions)
 
+    async def every_shard(self) -> list[int]:
+        """Those that any replica has ever taken over."""
+        scored_by, _ = await self._read()
+        return sorted(scored_by)
+
     async def set_scored_by(self, shards: Iterable[int], scoring: str) -> None:
         """Record the scoring that all of these shards' queues have been through."""
         await self._set("scored_by", shards, scoring)
