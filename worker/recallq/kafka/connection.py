@@ -62,6 +62,25 @@ class Reader(AIOKafkaConsumer):  # type: ignore[misc]
         with self._subscription.fetch_context():
             pass
 
+    def survive_rebalances_while_leaving(self) -> None:
+        """Call it once the consumer has started.
+
+        A rebalance cancels the heartbeats. If they are just then leaving the group, as they do in
+        a long outage, aiokafka lets that cancellation end its membership for good.
+        """
+        stop_heartbeats = self._coordinator._stop_heartbeat_task
+
+        async def stop_heartbeats_only() -> None:
+            try:
+                await stop_heartbeats()
+            except asyncio.CancelledError:
+                caller = asyncio.current_task()
+                if caller and caller.cancelling():
+                    raise
+                await stop_heartbeats()  # They have ended, so this only forgets them.
+
+        self._coordinator._stop_heartbeat_task = stop_heartbeats_only
+
     def check_group(self) -> None:
         """Raise the KafkaError that keeps the consumer from its group, if any. It then retries."""
         try:

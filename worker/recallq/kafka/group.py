@@ -180,6 +180,7 @@ async def join_group(settings: Settings) -> AsyncIterator[Group]:
             metadata_max_age_ms=session_ms // 2,  # how soon added partitions are found
         ) as consumer,
     ):
+        consumer.survive_rebalances_while_leaving()
         group = Group(settings, consumer, admin)
         consumer.subscribe([settings.topics.events, settings.topics.sets], listener=group)
         try:
