@@ -119,7 +119,7 @@ async def test_the_command_erases_ahead_of_a_backlog(rig):
     topic.publish(erasure(NOW))
     topic.publish(answer("after", NOW + 5))
     await consume(rig.engine(), topic.records[:1])
-    by_command = [Arrival(erasure(NOW), EVERY_PARTITION, stamp=microseconds(NOW))]
+    by_command = [Arrival(erasure(NOW), EVERY_PARTITION, stamp=microseconds(NOW), by_broker=False)]
     await consume(rig.engine(), by_command)
     assert await stored_terms(rig) == []
     await consume(rig.engine(), topic.records[1:] + by_command)
@@ -213,3 +213,32 @@ async def test_the_time_of_an_erased_answer_is_not_kept(rig):
     topic.publish(erasure(NOW - 50), stamp=microseconds(NOW))
     await consume(rig.engine(), topic.records)
     assert msgpack.packb(microseconds(1234)) not in await rig.redis.get(rig.keys.learner("ana"))
+
+
+async def test_the_command_keeps_an_answer_that_the_broker_stamped_after_it(rig):
+    topic = Topic(by_broker=True)
+    topic.publish(answer("before", NOW - 1), partition=1)
+    topic.publish(answer("after", NOW + 0.5), partition=1)
+    by_command = Arrival(erasure(NOW), EVERY_PARTITION, stamp=microseconds(NOW))
+    await consume(rig.engine(), [*topic.records, by_command])
+    assert await stored_terms(rig) == ["after"]
+
+
+async def test_an_erasure_that_loses_to_the_command_leaves_no_listing(rig, monkeypatch):
+    topic, worker = Topic(), rig.engine(shards=[0, 1])
+    topic.publish(answer("before", NOW + 3), partition=1)
+    topic.publish(erasure(NOW), partition=0)
+    await consume(worker, topic.records[:1])
+    by_command = Arrival(erasure(NOW), EVERY_PARTITION, stamp=microseconds(NOW), by_broker=False)
+    save = worker._saver.save
+
+    async def after_the_command(writes):
+        monkeypatch.undo()
+        await rig.engine(shards=[]).apply([by_command])
+        return await save(writes)
+
+    monkeypatch.setattr(worker._saver, "save", after_the_command)
+    await consume(worker, topic.records[1:])
+    await rig.settle(worker, 61)
+    naming = [key for key, value in (await rig.dump()).items() if "ana" in f"{key}{value}"]
+    assert naming == [rig.keys.learner("ana")]

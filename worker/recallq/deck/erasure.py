@@ -158,7 +158,9 @@ class Erasures(msgspec.Struct, frozen=True, array_like=True):
         runs_fast = not erasure.by_broker and at > now + _MOMENT
         undated = Undated(stamp=at, until=now if runs_fast else at)
         if erasure.partition == EVERY_PARTITION:
-            removal = Removal(math.inf, remember_after=undated.until - _RESEND_TIME)
+            # A broker's stamp caps an event's time, so only a producer's can hide an earlier one.
+            until = undated.until if erasure.by_broker else math.inf
+            removal = Removal(until, remember_after=undated.until - _RESEND_TIME)
             return self._with_undated(undated), removal
         erasures, removal = self._placed(undated, erasure)._without_partition(undated, erasure)
         return erasures, removal._replace(until=undated.until)

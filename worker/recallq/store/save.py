@@ -125,6 +125,8 @@ class Saver:
                 booked = rebooking.move(set_id, Booked(), 0.0, booked.shards[-1], now)
             deck_part, _ = _deck_part(set_id, log, booked, None)
             parts.append(deck_part)
+        for set_id in {booking.set_id for booking in spent} - stored.decks.keys():
+            rebooking.unlist_strays(set_id, Booked())
 
         part, value = self._learner_part(stored.value, erased.learner, parts, announce=True)
         return Write(part, erased.learner, value, (), rebooking)
