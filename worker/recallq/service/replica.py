@@ -46,7 +46,7 @@ class Replica(Service):
         self._settings = settings
         self._activity = Activity()
         self._starting: asyncio.Future[None] | None = None
-        self._consumer: Part | None = None
+        self._consumer: ChildService | None = None
 
     async def on_start(self) -> None:
         self._starting = self.add_future(self._start())
@@ -93,10 +93,10 @@ class Replica(Service):
 
     async def _add(
         self, name: str, work: Callable[..., Awaitable[None]], *arguments: Any
-    ) -> "Part":
-        part = Part(self, name, partial(work, *arguments))
-        await self.add_runtime_dependency(part)
-        return part
+    ) -> "ChildService":
+        child = ChildService(self, name, partial(work, *arguments))
+        await self.add_runtime_dependency(child)
+        return child
 
     async def on_stop(self) -> None:
         """Let the consumer finish. Faust then cancels the children and closes the connections."""
@@ -121,7 +121,7 @@ class Replica(Service):
         outermost._crash(reason)
 
 
-class Part(Service):
+class ChildService(Service):
     """A service that runs one task of a replica, and whose crash is the replica's."""
 
     mundane_level = "debug"
